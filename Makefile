@@ -1,4 +1,4 @@
-FOLDERS := cli reports jobs operators schemas estimators
+FOLDERS := cli reports jobs tables operators schemas estimators
 BIN := .venv/bin
 # The first Python on the PATH that Flink 2.2 supports.
 SUITABLE := import sys; sys.exit(not (3, 11) <= sys.version_info[:2] <= (3, 12))

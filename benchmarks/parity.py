@@ -12,9 +12,9 @@ from pathlib import Path
 import pandas as pd
 
 from benchmarks.fusion.protocol import biased_split
-from densiflow.cli.broker import Broker
-from densiflow.jobs.topics import Cluster
-from densiflow.schemas.job import Kafka
+from densiflow.jobs.kafka.broker import Broker
+from densiflow.jobs.kafka.topics import Cluster
+from densiflow.schemas.kafka_section import Kafka
 
 COVER_ROWS = 40_000
 

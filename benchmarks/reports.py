@@ -10,20 +10,20 @@ import numpy as np
 from densiflow.reports.report import ClassifyReport, DensityReport
 from densiflow.schemas.messages import Prediction, Score
 
-BLOCK = 100_000
+FEATURE_BLOCK = 100_000
 
 
 def block(kind, names, start, random):
-    p = random.random(BLOCK)
+    p = random.random(FEATURE_BLOCK)
     about = (
-        range(start, start + BLOCK),
-        names[random.integers(len(names), size=BLOCK)].tolist(),
+        range(start, start + FEATURE_BLOCK),
+        names[random.integers(len(names), size=FEATURE_BLOCK)].tolist(),
         range(1_767_225_600_000 + start, 2**62),
     )
     none, ok = repeat(None), repeat("ok")
     if kind == "classify":
         return list(map(Prediction, *about, (p * 7).astype(int).tolist(), p.tolist(), none, ok))
-    values = random.normal(size=BLOCK).tolist()
+    values = random.normal(size=FEATURE_BLOCK).tolist()
     return list(
         map(Score, *about, values, values, p.tolist(), (p < 0.001).tolist(), none, none, ok)
     )
@@ -39,7 +39,7 @@ def main(kind, streams, rows=10_000_000):
     report = (ClassifyReport if kind == "classify" else DensityReport)("bench")
     messages, spent = block(kind, names, 0, random), 0.0
     before = peak_mb()
-    for start in range(0, rows, BLOCK):
+    for start in range(0, rows, FEATURE_BLOCK):
         del messages
         messages = block(kind, names, start, random)
         started = time.perf_counter()

@@ -1,97 +1,16 @@
-"""Tries everything that a job needs before it runs."""
+"""`densiflow check`."""
 
-from collections import Counter
-from collections.abc import Callable
-from typing import Any
-
-import numpy as np
-
-from densiflow.jobs.jars import connector_jars, find_java
-from densiflow.jobs.settings import local_folder
-from densiflow.jobs.topics import Cluster, check_topics
-from densiflow.jobs.transactions import check_transactions
-from densiflow.operators.decode import Decoder, Records, decoders
-from densiflow.schemas.block import objects
-from densiflow.schemas.errors import suggest
-from densiflow.schemas.job import Job
-from densiflow.schemas.mapping import paths_in, pluck
-from densiflow.schemas.registry import Registry
-
-SAMPLE_PER_PARTITION = 200
-# Fewer records than this say too little to refuse a run over.
-_TELLING_SAMPLE = 20
+from densiflow.cli.arguments import JobFile, say
+from densiflow.schemas.errors import UserError
 
 
-def check(job: Job, say: Callable[[str], None]) -> tuple[Cluster, list[str]]:
-    """Raises at what would stop the job. Returns the connection, and what the samples show to
-    be wrong with the job file's fields."""
-    say(f"ok  Java: {find_java()}")
-    say(f"ok  Kafka connector: {connector_jars()[0].name}")
-    cluster = Cluster(job.kafka)
-    say(f"ok  Broker: {job.kafka.bootstrap_servers}")
-    check_topics(job, cluster)
-    check_transactions(job, cluster)
-    missing = [topic for topic in job.output.topics.values() if topic not in cluster.partitions]
-    say("ok  Topics" + (f" (a run creates {', '.join(missing)})" if missing else ""))
-    if job.schema_registry:
-        Registry(job.schema_registry).check()
-        say(f"ok  Schema registry: {job.schema_registry.url}")
-    faults = []
-    for decoder in decoders(job).values():
-        if decoder.topic in cluster.partitions:
-            records = as_records(list(cluster.read(decoder.topic, last=SAMPLE_PER_PARTITION)))
-            faults += _try_sample(decoder, records, say)
-    return cluster, faults
+def check(job_file: JobFile) -> None:
+    """Try a job file against Java, the broker, the topics and their latest records."""
+    from densiflow.jobs import checks
+    from densiflow.schemas.job_file import load_job
 
-
-def as_records(messages: list[Any]) -> Records:
-    places = [(m.partition(), m.offset(), m.timestamp()[1]) for m in messages]
-    return Records(
-        objects(message.key() for message in messages),
-        objects(message.value() for message in messages),
-        *np.array(places, np.int64).reshape(-1, 3).T,
-    )
-
-
-def _try_sample(decoder: Decoder, records: Records, say: Callable[[str], None]) -> list[str]:
-    count, topic = len(records.keys), decoder.topic
-    if not count:
-        say(f"--  {topic}: no records yet, so its fields were not tried")
-        return []
-    parcels = decoder(records).values()
-    letters = [letter for parcel in parcels for _, letter in parcel.dead_letters]
-    faults = _absent_fields(decoder, records)
-    if letters:
-        reason = Counter(letter.reason for letter in letters).most_common(1)[0][0]
-        example = next(letter for letter in letters if letter.reason == reason)
-        summary = (
-            f"{topic}: {len(letters)} of its last {count} records would be dead letters, "
-            f"such as {example.id}, where {reason}."
-        )
-        if len(letters) == count and not faults:
-            faults.append(summary)
-        elif not faults:
-            say(f"!!  {summary}")
-    elif not faults:
-        say(f"ok  {topic}: its last {count} records all fit")
-    if count < _TELLING_SAMPLE:
-        for fault in faults:
-            say(f"!!  {fault}")
-        return []
-    return faults
-
-
-def _absent_fields(decoder: Decoder, records: Records) -> list[str]:
-    """A misspelt key or feature is no dead letter: it would quietly read as missing."""
-    documents = [found for found in decoder.codec(records.payloads.tolist(), {}) if found]
-    known = paths_in(documents)
-    return [
-        f"{decoder.topic}: none of its last {len(documents)} records has the field {path!r}. "
-        + suggest(path, known)
-        for path in (decoder.mapping.paths if decoder.mapping and documents else [])
-        if path not in known and all(value is None for value in pluck(documents, path))
-    ]
-
-
-def has_run(job: Job) -> bool:
-    return (local_folder(job) / "flink.log").exists()
+    job = load_job(job_file)
+    say(f"ok  Job file: the {job.kind} job {job.name!r}")
+    _, faults = checks.check(job, say)
+    if faults:
+        raise UserError("\n".join(faults))

@@ -9,8 +9,9 @@ from numba.core import event
 from densiflow.estimators.fusion.settings import FusionSettings
 from densiflow.estimators.gleam.settings import GleamSettings
 from densiflow.operators.output import Output
-from densiflow.operators.shard import Shard
-from densiflow.schemas.job import DensityJob, Job
+from densiflow.operators.state.shard import Shard
+from densiflow.schemas.density_job import DensityJob
+from densiflow.schemas.job import Job
 from densiflow.schemas.mapping import numbered_rows
 
 
@@ -40,7 +41,7 @@ def compile_for(job: Job) -> None:
 
 
 def rehearse_density(settings: GleamSettings, dimensions: int) -> None:
-    from densiflow.operators.density import DensityStep
+    from densiflow.operators.density.step import DensityStep
 
     count = 12_000
     block = numbered_rows(np.arange(count))

@@ -6,7 +6,15 @@ import sys
 
 import typer
 
-from densiflow.cli import file_commands, job_commands, watch
+from densiflow.cli.check import check
+from densiflow.cli.classify import classify
+from densiflow.cli.demo import demo
+from densiflow.cli.density import density
+from densiflow.cli.feed import feed
+from densiflow.cli.init import init
+from densiflow.cli.kafka import kafka
+from densiflow.cli.run import run
+from densiflow.cli.watch import watch
 from densiflow.schemas.errors import UserError
 
 app = typer.Typer(
@@ -17,7 +25,7 @@ app = typer.Typer(
     # Its tracebacks show local variables, which may hold secrets.
     pretty_exceptions_enable=False,
 )
-for command in (*file_commands.COMMANDS, *job_commands.COMMANDS, watch.watch):
+for command in (density, classify, feed, init, check, run, kafka, demo, watch):
     app.command()(command)
 
 

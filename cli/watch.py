@@ -4,7 +4,7 @@ from typing import Annotated
 
 from typer import Option
 
-from densiflow.cli.job_commands import JobFile, say
+from densiflow.cli.arguments import JobFile, say
 
 
 def watch(

@@ -13,9 +13,9 @@ from PIL import Image
 from playwright.sync_api import sync_playwright
 
 from densiflow.estimators.gleam.settings import GleamSettings
-from densiflow.operators.density import DensityStep
+from densiflow.operators.density.step import DensityStep
 from densiflow.operators.output import Output
-from densiflow.operators.shard import Shard
+from densiflow.operators.state.shard import Shard
 from densiflow.reports.report import DensityReport
 from densiflow.schemas.block import Block, objects
 

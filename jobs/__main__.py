@@ -5,14 +5,14 @@ import time
 from typing import Any
 
 from densiflow.jobs import graph, java, restoring
-from densiflow.jobs.clients import without_secrets
+from densiflow.jobs.kafka.clients import without_secrets
+from densiflow.jobs.kafka.topics import Cluster, prepare_topics
+from densiflow.jobs.kafka.transactions import check_transactions
 from densiflow.jobs.settings import job_options, state_uri, user_options
-from densiflow.jobs.topics import Cluster, prepare_topics
-from densiflow.jobs.transactions import check_transactions
+from densiflow.schemas.codecs.registry import Registry
 from densiflow.schemas.errors import UserError
 from densiflow.schemas.job import Job
 from densiflow.schemas.job_file import load_job
-from densiflow.schemas.registry import Registry
 
 _RETRY_SECONDS = 10
 

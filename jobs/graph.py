@@ -1,4 +1,4 @@
-"""The jobs' graphs: records, to parcels per shard, through the keyed step, to records again."""
+"""The jobs' graphs: records, decoded per shard, through the keyed step, to records again."""
 
 from typing import Any
 
@@ -12,12 +12,14 @@ from pyflink.table.udf import ScalarFunction, udf
 
 from densiflow.jobs import java
 from densiflow.jobs.jars import connector_jars
-from densiflow.jobs.tables import sink_table, source_table
+from densiflow.jobs.kafka.tables import sink_table, source_table
 from densiflow.operators import worker
-from densiflow.operators.decode import Decoder, Records, decoders
-from densiflow.operators.functions import ClassifyFunction, DensityFunction
-from densiflow.schemas.block import PARCEL
-from densiflow.schemas.job import DensityJob, Job
+from densiflow.operators.decode import Decoder, KafkaRecords, decoders
+from densiflow.operators.flink.classify import ClassifyFunction
+from densiflow.operators.flink.density import DensityFunction
+from densiflow.schemas.decoded import DECODED_VALUES
+from densiflow.schemas.density_job import DensityJob
+from densiflow.schemas.job import Job
 
 SINK_UID = "output"
 _BYTES = Types.PRIMITIVE_ARRAY(Types.BYTE())
@@ -25,7 +27,7 @@ _KAFKA_FACTORY = "org.apache.flink.streaming.connectors.kafka.table.KafkaDynamic
 
 
 class _Batcher(ScalarFunction):  # type: ignore[misc]
-    """A pandas function sees a whole Arrow batch. It answers with the parcels, then null rows.
+    """A pandas function sees a whole Arrow batch. It answers with a row per shard, then null rows.
 
     Flink flushes the batch before each checkpoint, so no record is held outside its state.
     """
@@ -42,22 +44,35 @@ class _Batcher(ScalarFunction):  # type: ignore[misc]
         worker.free_batches_at_once()
         worker.skip_state_sampling()
 
-    def eval(self, key: Any, payload: Any, partition: Any, offset: Any, timestamp: Any) -> Any:
+    def eval(
+        self,
+        key: Any,
+        payload: Any,
+        partition: Any,
+        offset: Any,
+        timestamp: Any,
+        topic: Any,
+        schema_id: Any,
+    ) -> Any:
         # A constant, as in a stage that reads no topic, comes as one value and not as a column.
-        key, partition, offset = (pd.Series(c, payload.index) for c in (key, partition, offset))
-        records = Records(
+        key, partition, offset, topic, schema_id = (
+            pd.Series(c, payload.index) for c in (key, partition, offset, topic, schema_id)
+        )
+        records = KafkaRecords(
             key.to_numpy(object, na_value=None),
             payload.to_numpy(),
             partition.to_numpy(np.int64),
             offset.to_numpy(),
             timestamp.array.as_unit("ms").asi8,
+            topic.to_numpy(object),
+            schema_id.to_numpy(object, na_value=None),
         )
         shards = np.full(len(key), -1, np.int32)
         packed = np.full(len(key), None)
-        # There are never more parcels than records.
-        for row, (shard, parcel) in enumerate(self._decoder(records).items()):
-            shards[row], packed[row] = self._shard_keys[shard], PARCEL.pack(parcel)
-        return pd.DataFrame({"shard": shards, "parcel": packed})
+        # There are never more shards in it than records.
+        for row, (shard, part) in enumerate(self._decoder(records).items()):
+            shards[row], packed[row] = self._shard_keys[shard], DECODED_VALUES.pack(part)
+        return pd.DataFrame({"shard": shards, "decoded": packed})
 
 
 def as_configuration(options: dict[str, str]) -> Configuration:
@@ -79,9 +94,9 @@ def build(job: Job, env: StreamExecutionEnvironment, tables: StreamTableEnvironm
     """Adds the whole job, from its topics to its topics."""
     inputs = {}
     for name, source in job.inputs.items():
-        tables.create_temporary_table(f"{name}_topic", source_table(job, source.topic))
+        tables.create_temporary_table(f"{name}_topic", source_table(job, name, source))
         inputs[name] = tables.from_path(f"{name}_topic")
-    streams = parcels(job, tables, inputs)
+    streams = decoded(job, tables, inputs)
     for name, stream in streams.items():
         java.name_source(stream, name)
     write(job, env, tables, messages(job, tables, streams, f"densiflow-{job.kind}"))
@@ -98,13 +113,13 @@ def write(
     java.name_last_sink(env, SINK_UID)
 
 
-def parcels(
+def decoded(
     job: Job, tables: StreamTableEnvironment, inputs: dict[str, Table]
 ) -> dict[str, DataStream]:
-    """Each input, a table of key, payload, partition, offset and timestamp, in parcels."""
+    """Each input, a table of Kafka records, decoded and cut by shard."""
     shard_keys = java.even_keys(job.shards)
     return {
-        name: _parcels(tables, inputs[name], _Batcher(decoder, shard_keys), name)
+        name: _decode(tables, inputs[name], _Batcher(decoder, shard_keys), name)
         for name, decoder in decoders(job).items()
     }
 
@@ -131,13 +146,13 @@ def messages(
     )
 
 
-def _parcels(
+def _decode(
     tables: StreamTableEnvironment, records: Table, batcher: _Batcher, name: str
 ) -> DataStream:
     shipment = DataTypes.ROW(
-        [DataTypes.FIELD("shard", DataTypes.INT()), DataTypes.FIELD("parcel", DataTypes.BYTES())]
+        [DataTypes.FIELD("shard", DataTypes.INT()), DataTypes.FIELD("decoded", DataTypes.BYTES())]
     )
     decode = udf(batcher, result_type=shipment, func_type="pandas", name=f"decode_{name}")
-    columns = map(col, ("key", "payload", "partition", "offset", "timestamp"))
-    filled = records.map(decode(*columns)).alias("shard", "parcel").where(col("shard") >= 0)
+    columns = map(col, ("key", "payload", "partition", "offset", "timestamp", "topic", "schema_id"))
+    filled = records.map(decode(*columns)).alias("shard", "decoded").where(col("shard") >= 0)
     return tables.to_append_stream(filled, Types.ROW([Types.INT(), _BYTES]))

@@ -8,9 +8,9 @@ import msgspec
 
 from densiflow.jobs.graph import SINK_UID
 from densiflow.jobs.java import Files, metadata_without
+from densiflow.jobs.kafka.transactions import timeout_ms
 from densiflow.jobs.settings import state_uri
-from densiflow.jobs.transactions import timeout_ms
-from densiflow.operators.shard import check_fit
+from densiflow.operators.state.shard import check_fit
 from densiflow.schemas.job import Job
 
 RECOVERY_PATH = "execution.state-recovery.path"

@@ -76,7 +76,7 @@ def resume_point(runs: list[Run]) -> str | None:
 
 
 def begin_run(job: Job, runs: list[Run], began_from: str | None) -> Run:
-    """Records a new run, and deletes runs from before the two that it descends from."""
+    """KafkaRecords a new run, and deletes runs from before the two that it descends from."""
     number = int(runs[-1].uri.rpartition("-")[2]) + 1 if runs else 1
     run = Run(f"{state_uri(job)}/run-{number:06}", Record(began_from))
     run.save()

@@ -3,9 +3,10 @@
 import sys
 from pathlib import Path
 
-from densiflow.jobs.clients import as_text
 from densiflow.jobs.jars import cache_folder
-from densiflow.schemas.job import DensityJob, Job
+from densiflow.jobs.kafka.clients import as_text
+from densiflow.schemas.density_job import DensityJob
+from densiflow.schemas.job import Job
 
 # A lone record waits about two bundles. Longer ones gain little speed.
 # They also bound a bundle's bytes, which Flink has no setting for.

@@ -10,10 +10,14 @@ from densiflow.estimators.fusion.settings import FusionSettings
 from densiflow.estimators.gleam.settings import GleamSettings
 from densiflow.jobs import graph, java
 from densiflow.jobs.settings import block_options
-from densiflow.schemas import job as jobs
+from densiflow.schemas.classify_job import ClassifyJob, ClassifyOutputs, Features, Source
+from densiflow.schemas.density_job import DensityJob, DensityOutputs, Values
+from densiflow.schemas.inputs import KeyedInput
+from densiflow.schemas.job import Job
+from densiflow.schemas.kafka_section import Kafka
 
 # A stage reads no topic and leaves checkpoints to your job, so these are never used.
-_NO_KAFKA = jobs.Kafka(bootstrap_servers="unused")
+_NO_KAFKA = Kafka(bootstrap_servers="unused")
 _NO_FOLDER = "unused"
 
 
@@ -40,14 +44,12 @@ def density_stage(
 
     The result's `output` is scores, snapshots or dead_letters, and its `message` is JSON.
     """
-    job = jobs.DensityJob(
+    job = DensityJob(
         name=name,
         kafka=_NO_KAFKA,
         state_dir=_NO_FOLDER,
-        input=jobs.Values(topic="input", id=id, value=value, key=key),
-        output=jobs.DensityOutputs(
-            scores="scores", snapshots="snapshots", dead_letters="dead_letters"
-        ),
+        input=Values(topic="input", id=id, value=value, key=key),
+        output=DensityOutputs(scores="scores", snapshots="snapshots", dead_letters="dead_letters"),
         model=model or GleamSettings(),
     )
     records = _records(rows, [id, key, *job.input.values], time)
@@ -72,14 +74,14 @@ def classify_stage(
 
     The result's `output` is predictions, events or dead_letters, and its `message` is JSON.
     """
-    job = jobs.ClassifyJob(
+    job = ClassifyJob(
         name=name,
         kafka=_NO_KAFKA,
         state_dir=_NO_FOLDER,
-        source=jobs.Source(topic="source", id=id, key=key, label=label),
-        target=jobs.Target(topic="target", id=id, key=key),
-        features=jobs.Features(numeric=list(numeric), categorical=list(categorical)),
-        output=jobs.ClassifyOutputs(
+        source=Source(topic="source", id=id, key=key, label=label),
+        target=KeyedInput(topic="target", id=id, key=key),
+        features=Features(numeric=list(numeric), categorical=list(categorical)),
+        output=ClassifyOutputs(
             predictions="predictions", events="events", dead_letters="dead_letters"
         ),
         model=model or FusionSettings(),
@@ -103,11 +105,13 @@ def _records(rows: Table, columns: Sequence[str | None], time: str | None) -> Ta
         (col(time) if time else current_timestamp())
         .cast(DataTypes.TIMESTAMP_LTZ(3))
         .alias("timestamp"),
+        lit("input").alias("topic"),
+        null_of(DataTypes.BYTES()).alias("schema_id"),
     )
 
 
-def _messages(job: jobs.Job, tables: StreamTableEnvironment, inputs: dict[str, Table]) -> Table:
-    parcels = graph.parcels(job, tables, inputs)
-    return graph.messages(job, tables, parcels, f"densiflow-{job.name}").select(
+def _messages(job: Job, tables: StreamTableEnvironment, inputs: dict[str, Table]) -> Table:
+    streams = graph.decoded(job, tables, inputs)
+    return graph.messages(job, tables, streams, f"densiflow-{job.name}").select(
         col("topic").alias("output"), col("payload").cast(DataTypes.STRING()).alias("message")
     )

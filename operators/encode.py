@@ -7,12 +7,12 @@ import msgspec
 from msgspec import structs
 
 from densiflow.operators.output import Output
-from densiflow.schemas.avro_codec import avro_encoder, avro_schema
 from densiflow.schemas.block import dead_letter
+from densiflow.schemas.codecs.avro import avro_encoder, avro_schema
+from densiflow.schemas.codecs.registry import Registry
 from densiflow.schemas.job import Job
 from densiflow.schemas.limits import MAX_KEY_BYTES, MAX_OUTPUT_BYTES
 from densiflow.schemas.messages import OUTPUTS
-from densiflow.schemas.registry import Registry
 
 # Bounds the row that crosses to the JVM, which copies it whole.
 MESSAGES_PER_ROW = 5000

@@ -6,7 +6,7 @@ from densiflow.estimators.fusion.results import FeatureComparison
 from densiflow.reports import charts
 from densiflow.reports.charts import BLUE, GREY, ORANGE, Trace, line, numbers, tint
 from densiflow.reports.views import Card, Figure, whole
-from densiflow.schemas.messages import Health
+from densiflow.schemas.classify_messages import Health
 
 HEIGHT = 280
 _PER_ROW = 3

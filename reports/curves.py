@@ -11,7 +11,8 @@ from densiflow.reports.sample import Columns
 from densiflow.reports.scales import Scale
 from densiflow.reports.streams import Floats
 from densiflow.reports.views import Card, Figure, moment, number, percent, whole
-from densiflow.schemas.messages import Marginal, Region, Snapshot
+from densiflow.schemas.density_messages import Marginal, Region
+from densiflow.schemas.messages import Snapshot
 
 RIDGES = 10
 LABELED_MODES = 5

@@ -12,7 +12,8 @@ from densiflow.reports.sample import Columns, Sample, in_order, sampling_keys
 from densiflow.reports.streams import Floats, Streams
 from densiflow.reports.views import Card, Fact, part, whole
 from densiflow.schemas.block import Indexes, objects
-from densiflow.schemas.messages import Message, Point, Score, Snapshot
+from densiflow.schemas.density_messages import Point
+from densiflow.schemas.messages import Message, Score, Snapshot
 
 # The points of all series on one page, which decide its size.
 PAGE_POINTS = 50_000

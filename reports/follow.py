@@ -7,13 +7,14 @@ from threading import Lock
 import msgspec
 from confluent_kafka import KafkaError, KafkaException, TopicPartition
 
-from densiflow.jobs.topics import Cluster
+from densiflow.jobs.kafka.topics import Cluster
 from densiflow.reports.report import ClassifyReport, DensityReport, Report
 from densiflow.reports.views import Page, whole
 from densiflow.schemas.cells import Problems
+from densiflow.schemas.codecs.json import Codec
+from densiflow.schemas.density_job import DensityJob
 from densiflow.schemas.errors import UserError
-from densiflow.schemas.job import DensityJob, Job
-from densiflow.schemas.json_codec import Codec
+from densiflow.schemas.job import Job
 from densiflow.schemas.messages import OUTPUTS, Message
 
 # The outputs that are drawn, and how many of each one's latest messages are read at the start.

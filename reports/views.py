@@ -8,8 +8,8 @@ from typing import Any
 
 from msgspec import Struct
 
+from densiflow.schemas.density_messages import Point
 from densiflow.schemas.limits import LATEST_MS
-from densiflow.schemas.messages import Point
 
 Figure = dict[str, Any]
 Fact = tuple[str, str]

@@ -1,60 +1,51 @@
 """Records in columns: the unit that travels through the jobs and the file commands."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import pairwise, repeat
-from operator import is_not
-from typing import Any
+from itertools import pairwise
+from typing import Any, Self
 
 import numpy as np
 from msgspec import Struct, structs
 from numpy.typing import NDArray
 
-from densiflow.estimators.stored import Format
 from densiflow.schemas.limits import MAX_DEAD_LETTER_BYTES, MAX_REASON_LENGTH
-from densiflow.schemas.messages import DeadLetter, Query
+from densiflow.schemas.messages import DeadLetter
 
 Objects = NDArray[np.object_]
 Indexes = NDArray[np.intp]
 
 
 class Block(Struct):
-    """Checked records, one per row of each column. A column that a job has no use for is None."""
+    """Checked records, one per row of each column."""
 
     ids: Objects
     streams: Objects
     times: NDArray[np.float64]
     """Milliseconds since 1970, or NaN."""
     numbers: NDArray[np.float64]
-    """Shape (n, d): the values, or the numeric features with NaN for missing."""
+    """Shape (n, d): the values."""
     keys: Objects | None = None
     """Kafka keys, which the outputs keep."""
-    categories: Objects | None = None
-    labels: Objects | None = None
-    """None in target rows."""
-    places: NDArray[np.int64] | None = None
-    """Shape (n, 3): Kafka timestamp, partition and offset."""
-    payloads: Objects | None = None
-    """A source record's bytes, for the dead letter that one class too many would be."""
 
     def __len__(self) -> int:
         return len(self.ids)
 
-    def __getitem__(self, rows: slice | Indexes | NDArray[np.bool_]) -> "Block":
-        columns: list[Any] = [c if c is None else c[rows] for c in structs.astuple(self)]
-        return Block(*columns)
+    def __getitem__(self, rows: slice | Indexes | NDArray[np.bool_]) -> Self:
+        columns: dict[str, Any] = {
+            name: column if column is None else column[rows]
+            for name, column in structs.asdict(self).items()
+        }
+        return type(self)(**columns)
 
-    @staticmethod
-    def join(blocks: Sequence["Block"]) -> "Block":
+    @classmethod
+    def join(cls, blocks: Sequence[Self]) -> Self:
         if len(blocks) == 1:
             return blocks[0]
-        parts = zip(*map(structs.astuple, blocks), strict=True)
-        columns: list[Any] = [None if p[0] is None else np.concatenate(p) for p in parts]
-        return Block(*columns)
-
-    @property
-    def is_source(self) -> NDArray[np.bool_]:
-        assert self.labels is not None
-        return np.fromiter(map(is_not, self.labels.tolist(), repeat(None)), bool, len(self.labels))
+        parts = zip(cls.__struct_fields__, *map(structs.astuple, blocks), strict=True)
+        columns: dict[str, Any] = {
+            name: None if part[0] is None else np.concatenate(part) for name, *part in parts
+        }
+        return cls(**columns)
 
     def rows_by_stream(self) -> dict[str, Indexes]:
         streams, codes = factorize(self.streams)
@@ -69,18 +60,6 @@ class Block(Struct):
         unknown = np.isnan(self.times)
         times = np.where(unknown, 0, self.times).astype(np.int64)
         return with_nulls(times, unknown)
-
-
-class Parcel(Struct):
-    """What one batch of Kafka records holds for one shard."""
-
-    block: Block | None = None
-    queries: list[tuple[bytes | None, Query]] = []
-    dead_letters: list[tuple[bytes | None, DeadLetter]] = []
-
-
-BLOCK = Format("block", 1, Block)
-PARCEL = Format("parcel", 1, Parcel)
 
 
 def objects(items: Iterable[Any]) -> Objects:

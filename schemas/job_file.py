@@ -10,8 +10,11 @@ from ruamel.yaml import YAML
 from ruamel.yaml.constructor import SafeConstructor
 from ruamel.yaml.error import MarkedYAMLError, YAMLError
 
+from densiflow.schemas.classify_job import ClassifyJob
+from densiflow.schemas.density_job import DensityJob
 from densiflow.schemas.errors import UserError, suggest
-from densiflow.schemas.job import ClassifyJob, DensityJob, Job, read_text
+from densiflow.schemas.job import Job
+from densiflow.schemas.sections import read_text
 
 JOBS: dict[str, type[Job]] = {"density": DensityJob, "classify": ClassifyJob}
 MAX_JOB_FILE_CHARACTERS = 1_000_000

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 from msgspec import structs
@@ -11,12 +11,17 @@ from numpy.typing import NDArray
 from densiflow.estimators.fusion import settings as fusion
 from densiflow.estimators.gleam import settings as gleam
 from densiflow.schemas import cells
-from densiflow.schemas.block import Block, same
+from densiflow.schemas.block import Block, Objects, factorize, objects, same
 from densiflow.schemas.cells import Column, Problems
+from densiflow.schemas.feature_block import FeatureBlock
+from densiflow.schemas.inputs import as_list
 
 # The stream of records that have no key. No real name is empty, so none can collide with it.
 DEFAULT_STREAM = ""
+_ESCAPES = str.maketrans({"/": "\\/", "\\": "\\\\"})
 _ABSENT = object()
+B = TypeVar("B", bound=Block)
+Columns = Callable[[str], Column]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -27,45 +32,67 @@ class Mapping:
     numeric: list[str] = field(default_factory=list)
     categorical: list[str] = field(default_factory=list)
     label: str | None = None
-    key: str | None = None
+    key: str | list[str] | None = None
     time: str | None = None
     id: str | None = None
 
     @property
+    def keys(self) -> list[str]:
+        return as_list(self.key)
+
+    @property
     def paths(self) -> list[str]:
-        singles = (self.label, self.key, self.time, self.id)
+        singles = (self.label, *self.keys, self.time, self.id)
         return [*self.values, *self.numeric, *self.categorical, *filter(None, singles)]
 
-    def fill(self, start: Block, column: Callable[[str], Column], problems: Problems) -> Block:
+    def value_block(self, start: Block, column: Columns, problems: Problems) -> Block:
         """`start` with the mapped fields in it, less the rows that are or get into `problems`.
 
         `start` holds the ids, streams and times that apply where no field is named for them.
         """
+        values = np.empty((len(start), len(self.values)))
+        for j, path in enumerate(self.values):
+            values[:, j] = cells.numbers(
+                column(path), path, problems, largest=gleam.MAX_MAGNITUDE, required=True
+            )
+        return self._finish(structs.replace(start, numbers=values), column, problems)
+
+    def feature_block(self, start: Block, column: Columns, problems: Problems) -> FeatureBlock:
+        """As `value_block`, with the features and the label."""
         count = len(start)
-        block = structs.replace(start)
-        largest = gleam.MAX_MAGNITUDE if self.values else fusion.MAX_MAGNITUDE
-        block.numbers = np.empty((count, len(self.values or self.numeric)))
-        for j, path in enumerate(self.values or self.numeric):
-            block.numbers[:, j] = cells.numbers(
-                column(path), path, problems, largest=largest, required=bool(self.values)
+        numbers = np.empty((count, len(self.numeric)))
+        for j, path in enumerate(self.numeric):
+            numbers[:, j] = cells.numbers(
+                column(path), path, problems, largest=fusion.MAX_MAGNITUDE, required=False
             )
-        if not self.values:
-            block.categories = np.empty((count, len(self.categorical)), object)
-            for j, path in enumerate(self.categorical):
-                block.categories[:, j] = cells.names(column(path), path, problems)
-            block.categories[block.categories == ""] = None
-            block.labels = np.full(count, None)
+        categories = np.empty((count, len(self.categorical)), object)
+        for j, path in enumerate(self.categorical):
+            categories[:, j] = cells.names(column(path), path, problems)
+        categories[categories == ""] = None
+        labels = np.full(count, None)
         if self.label:
-            block.labels = cells.identifiers(
-                column(self.label), self.label, problems, booleans=True
-            )
+            labels = cells.identifiers(column(self.label), self.label, problems, booleans=True)
+        about = start.ids, start.streams, start.times
+        block = FeatureBlock(*about, numbers, start.keys, categories=categories, labels=labels)
+        return self._finish(block, column, problems)
+
+    def _finish(self, block: B, column: Columns, problems: Problems) -> B:
         if self.key:
-            block.streams = cells.names(column(self.key), self.key, problems, DEFAULT_STREAM)
+            parts = [cells.names(column(key), key, problems, DEFAULT_STREAM) for key in self.keys]
+            block.streams = stream_names(parts)
         if self.time:
             block.times = cells.times(column(self.time), self.time, problems)
         if self.id:
             block.ids = cells.identifiers(column(self.id), self.id, problems, booleans=False)
-        return block[np.delete(np.arange(count), list(problems))] if problems else block
+        return block[np.delete(np.arange(len(block)), list(problems))] if problems else block
+
+
+def stream_names(parts: list[Objects]) -> Objects:
+    """Joined by a slash. One inside a part is escaped, so that no two streams share a name."""
+    if len(parts) == 1:
+        return parts[0]
+    rows, codes = factorize(objects(zip(*parts, strict=True)))
+    return objects("/".join(part.translate(_ESCAPES) for part in row) for row in rows)[codes]
 
 
 def numbered_rows(numbers: NDArray[np.integer[Any]]) -> Block:

@@ -7,7 +7,7 @@ from typing import Any
 
 import msgspec
 
-from densiflow.schemas.avro_codec import avro_schema
+from densiflow.schemas.codecs.avro import avro_schema
 from densiflow.schemas.job import Job
 from densiflow.schemas.messages import OUTPUTS, Query
 

@@ -4,7 +4,7 @@ import msgspec
 import numpy as np
 
 from densiflow.estimators.gleam.settings import MAX_MAGNITUDE
-from densiflow.schemas.json_codec import Document
+from densiflow.schemas.codecs.json import Document
 from densiflow.schemas.messages import Query
 
 

@@ -4,9 +4,9 @@ import os
 import pytest
 from hypothesis import HealthCheck, settings
 
-from densiflow.cli.broker import Broker
-from densiflow.jobs.topics import Cluster
-from densiflow.schemas.job import Kafka
+from densiflow.jobs.kafka.broker import Broker
+from densiflow.jobs.kafka.topics import Cluster
+from densiflow.schemas.kafka_section import Kafka
 
 pytest.register_assert_rewrite("tests.kit")
 settings.register_profile(

@@ -6,10 +6,10 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).parents[1]
-LAYERS = ["cli", "reports", "jobs", "operators", "schemas", "estimators"]
+LAYERS = ["cli", "reports", "jobs", "tables", "operators", "schemas", "estimators"]
 ALLOWED_IN = {
-    "pyflink": ("jobs/", "operators/functions.py"),
-    "confluent_kafka": ("cli/", "reports/", "jobs/"),
+    "pyflink": ("jobs/", "operators/flink/"),
+    "confluent_kafka": ("cli/", "reports/", "jobs/", "schemas/codecs/"),
     "benchmarks": (),
     "tests": (),
 }

@@ -13,7 +13,7 @@ from benchmarks.gleam import densities, peers
 from benchmarks.gleam.densities import Pdf, Truth
 from benchmarks.gleam.report import Options, figure, geometric_mean, table
 from densiflow.estimators import Gleam
-from densiflow.estimators.gleam import bandwidths, fitting, mixture
+from densiflow.estimators.gleam.fit import bandwidths, fitting, mixture
 from densiflow.estimators.gleam.numerics import Floats
 
 SIZE = 25_000

@@ -3,7 +3,7 @@
 import numpy as np
 
 from densiflow.estimators.gleam.numerics import Floats, Indices
-from densiflow.estimators.gleam.paper_regions import Moments
+from densiflow.estimators.gleam.paper.regions import Moments
 
 
 def regularize_by_scan(regions: Floats) -> Floats:

@@ -11,9 +11,10 @@ from benchmarks.gleam.accuracy import SIZE, learnt
 from benchmarks.gleam.densities import Pdf, Truth, normals
 from benchmarks.gleam.report import Options, figure, seconds, table
 from densiflow.estimators import Gleam
-from densiflow.estimators.gleam import paper, paper_regions
-from densiflow.estimators.gleam.model import Model
+from densiflow.estimators.gleam.density.model import Model
 from densiflow.estimators.gleam.numerics import Floats
+from densiflow.estimators.gleam.paper import estimator as paper
+from densiflow.estimators.gleam.paper import regions as paper_regions
 from densiflow.estimators.gleam.settings import Base, GleamSettings
 from densiflow.estimators.gleam.warps import LINEAR, Warp
 

@@ -14,10 +14,10 @@ from benchmarks.gleam.report import Options, seconds, table
 from densiflow.estimators import Gleam
 from densiflow.estimators.gleam.numerics import Floats
 
-LONG, BLOCK, ONE_BY_ONE = 1_000_000, 10_000, 100_000
+LONG, FEATURE_BLOCK, ONE_BY_ONE = 1_000_000, 10_000, 100_000
 
 
-def _in_blocks(method: Callable[[Floats], object], x: Floats, block: int = BLOCK) -> None:
+def _in_blocks(method: Callable[[Floats], object], x: Floats, block: int = FEATURE_BLOCK) -> None:
     for start in range(0, len(x), block):
         method(x[start : start + block])
 
@@ -42,13 +42,18 @@ def against_peers(options: Options) -> None:
     if options.river_python:
         trees = ONE_BY_ONE / half_space_trees.run(options.river_python, few)[1]
     kll = LONG / seconds(lambda: _in_blocks(kll_doubles_sketch(200).update, x))
-    scipy = BLOCK / seconds(partial(stats.gaussian_kde(x[:1000]), x[-BLOCK:]))
+    scipy = FEATURE_BLOCK / seconds(partial(stats.gaussian_kde(x[:1000]), x[-FEATURE_BLOCK:]))
     learning = LONG / seconds(lambda: _in_blocks(Gleam().learn_many, x))
     fading = LONG / seconds(lambda: _in_blocks(as_in_a_job().learn_many, x))
     rows = [
         ("learn_many", learning, "KLL (k = 200)", kll),
         ("learn_many, jobs' half-life", fading, "KLL (k = 200)", kll),
-        ("pdf", BLOCK / seconds(partial(fitted.pdf, x[-BLOCK:]), 51), "scipy, 1,000 values", scipy),
+        (
+            "pdf",
+            FEATURE_BLOCK / seconds(partial(fitted.pdf, x[-FEATURE_BLOCK:]), 51),
+            "scipy, 1,000 values",
+            scipy,
+        ),
         ("score_then_learn", _scoring_rate(Gleam, x), "HalfSpaceTrees", trees),
         ("the same, jobs' half-life", _scoring_rate(as_in_a_job, x), "HalfSpaceTrees", trees),
         (
@@ -58,7 +63,7 @@ def against_peers(options: Options) -> None:
             trees,
         ),
     ]
-    young = BLOCK / seconds(partial(_one_by_one, few[:BLOCK]), 1)
+    young = FEATURE_BLOCK / seconds(partial(_one_by_one, few[:FEATURE_BLOCK]), 1)
     rows.append(("the same, first 10,000 only", young, "HalfSpaceTrees", trees))
     header = ["Work", "Values/s", "Peer", "Its values/s", "Ratio"]
     table("MIX8, in blocks of 10,000", header, ([*row, row[1] / row[3]] for row in rows))

@@ -14,10 +14,10 @@ from benchmarks import files
 from benchmarks.kafka import inputs
 from benchmarks.kafka.bench import Bench
 from benchmarks.kafka.latency import latencies
-from densiflow.cli.broker import Broker
 from densiflow.estimators import Fusion
-from densiflow.jobs.topics import Cluster
-from densiflow.schemas.job import Kafka
+from densiflow.jobs.kafka.broker import Broker
+from densiflow.jobs.kafka.topics import Cluster
+from densiflow.schemas.kafka_section import Kafka
 from tests.kit.registry import StandInRegistry
 from tests.kit.waiting import wait_for
 

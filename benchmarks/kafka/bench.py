@@ -12,8 +12,8 @@ from typing import NamedTuple
 from confluent_kafka import TopicPartition
 
 from benchmarks.kafka.inputs import FEATURES, PARTITIONS
-from densiflow.jobs import processes
-from densiflow.jobs.topics import extent
+from densiflow.jobs.embedded import processes
+from densiflow.jobs.kafka.topics import extent
 
 QUIX_PYTHON = ".venv-quix/bin/python"
 _START_SECONDS = 90

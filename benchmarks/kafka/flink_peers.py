@@ -13,9 +13,10 @@ from pyflink.datastream.connectors import DeliveryGuarantee, kafka
 from pyflink.datastream.state import ValueStateDescriptor
 from pyflink.table.expressions import col, lit
 
-from densiflow.jobs import graph, settings, tables
-from densiflow.jobs.embedded import local_flink
-from densiflow.jobs.ports import free_port
+from densiflow.jobs import graph, settings
+from densiflow.jobs.embedded.ports import free_port
+from densiflow.jobs.embedded.run import local_flink
+from densiflow.jobs.kafka import tables
 from densiflow.schemas.job_file import load_job
 
 
@@ -70,7 +71,7 @@ def per_record(job, env, _):
 
 
 def copy(job, env, table_env):
-    table_env.create_temporary_table("input", tables.source_table(job, job.input.topic))
+    table_env.create_temporary_table("input", tables.source_table(job, "input", job.input))
     records = table_env.from_path("input")
     graph.write(
         job, env, table_env, records.select(col("key"), col("payload"), lit(job.output.scores))

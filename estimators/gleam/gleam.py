@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from densiflow.estimators.gleam import parts
-from densiflow.estimators.gleam.density import Density
+from densiflow.estimators.gleam.density.density import Density
 from densiflow.estimators.gleam.inputs import as_times, as_values, within
 from densiflow.estimators.gleam.memory import TICKS, Memory
 from densiflow.estimators.gleam.numerics import Floats

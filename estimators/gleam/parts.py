@@ -9,17 +9,17 @@ import math
 import msgspec
 import numpy as np
 
-from densiflow.estimators.gleam.cells import Cells
-from densiflow.estimators.gleam.clusters import Clusters
-from densiflow.estimators.gleam.density import Density
-from densiflow.estimators.gleam.fitting import fit_clusters
-from densiflow.estimators.gleam.joint_density import JointDensity
-from densiflow.estimators.gleam.joint_fitting import fit_cells
-from densiflow.estimators.gleam.joint_model import JointModel
-from densiflow.estimators.gleam.model import Model
-from densiflow.estimators.gleam.paper import Seeded, fit_seeded
-from densiflow.estimators.gleam.projection import Axes, Projected
+from densiflow.estimators.gleam.density.density import Density
+from densiflow.estimators.gleam.density.joint_density import JointDensity
+from densiflow.estimators.gleam.density.joint_model import JointModel
+from densiflow.estimators.gleam.density.model import Model
+from densiflow.estimators.gleam.fit.fitting import fit_clusters
+from densiflow.estimators.gleam.fit.joint_fitting import fit_cells
+from densiflow.estimators.gleam.paper.estimator import Seeded, fit_seeded
 from densiflow.estimators.gleam.settings import DEFAULT_COMPONENTS, MAX_COMPONENTS, GleamSettings
+from densiflow.estimators.gleam.summaries.cells import Cells
+from densiflow.estimators.gleam.summaries.clusters import Clusters
+from densiflow.estimators.gleam.summaries.projection import Axes, Projected
 
 Summary = Clusters | Cells | Seeded | Projected
 AnyModel = Model | JointModel

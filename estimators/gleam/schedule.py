@@ -6,9 +6,9 @@ Everything here follows from the stream's own values and times, never from how t
 import msgspec
 import numpy as np
 
-from densiflow.estimators.gleam.clusters import Clusters
-from densiflow.estimators.gleam.density import Density
+from densiflow.estimators.gleam.density.density import Density
 from densiflow.estimators.gleam.settings import GleamSettings
+from densiflow.estimators.gleam.summaries.clusters import Clusters
 
 WARM_UP = 30
 # Fits of fewer values than this are quick ones.

@@ -1,6 +1,7 @@
 import pytest
 
-from tests.kit.cases import ClassifyCase, DensityCase
+from tests.kit.classify_case import ClassifyCase
+from tests.kit.density_case import DensityCase
 
 
 @pytest.fixture(params=[DensityCase, ClassifyCase], ids=["density", "classify"])

@@ -3,8 +3,9 @@
 import random
 import time
 
-from densiflow.jobs import processes
-from tests.kit.cases import DensityCase, wait_until_running
+from densiflow.jobs.embedded import processes
+from tests.kit.cases import wait_until_running
+from tests.kit.density_case import DensityCase
 from tests.kit.flink import Application, Standalone, is_python_worker
 from tests.kit.waiting import wait_for
 

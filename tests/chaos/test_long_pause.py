@@ -4,8 +4,9 @@ import os
 import re
 import time
 
-from densiflow.cli.broker import Broker
-from tests.kit.cases import DensityCase, interrupt
+from densiflow.jobs.kafka.broker import Broker
+from tests.kit.cases import interrupt
+from tests.kit.density_case import DensityCase
 from tests.kit.flink import Standalone
 from tests.kit.waiting import wait_for
 

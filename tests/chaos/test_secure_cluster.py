@@ -1,6 +1,7 @@
 """Both jobs on a cluster, against a broker that needs SCRAM over TLS."""
 
-from tests.kit.cases import ClassifyCase, DensityCase
+from tests.kit.classify_case import ClassifyCase
+from tests.kit.density_case import DensityCase
 from tests.kit.flink import Standalone
 from tests.kit.secured import MARK, PASSWORD, rest_replies, secured_broker
 from tests.kit.waiting import wait_for

@@ -5,8 +5,9 @@ import time
 import numpy as np
 import psutil
 
-from densiflow.jobs.rest import JobView
-from tests.kit.cases import ClassifyCase, DensityCase
+from densiflow.jobs.embedded.rest import JobView
+from tests.kit.classify_case import ClassifyCase
+from tests.kit.density_case import DensityCase
 from tests.kit.flink import Standalone
 from tests.kit.waiting import wait_for
 

@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from tests.kit.cases import ClassifyCase, DensityCase
+from tests.kit.classify_case import ClassifyCase
+from tests.kit.density_case import DensityCase
 from tests.kit.flink import Standalone
 from tests.kit.malformed import malformed
 from tests.kit.waiting import wait_for

@@ -10,12 +10,12 @@ from pathlib import Path
 import numpy as np
 from typer.testing import CliRunner
 
-from densiflow.cli.files.file_records import Fields, RecordReader
-from densiflow.cli.files.formats import open_table
-from densiflow.cli.files.options import Reading
-from densiflow.cli.files.spelling import Spelling
 from densiflow.cli.main import app
 from densiflow.schemas.errors import UserError
+from densiflow.tables.formats import open_table
+from densiflow.tables.reading import Reading
+from densiflow.tables.records import Fields, RecordReader
+from densiflow.tables.spelling import Spelling
 
 
 def run(command):

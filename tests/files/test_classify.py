@@ -5,9 +5,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from densiflow.cli.files import delimited
 from densiflow.estimators import Fusion
 from densiflow.estimators.fusion.settings import FusionSettings
+from densiflow.tables import delimited
 from tests.files.kit import messages, metrics, refusal, run, save
 from tests.kit.cases import validator
 

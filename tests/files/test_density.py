@@ -9,9 +9,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from densiflow.cli.files import delimited
 from densiflow.estimators import Gleam
 from densiflow.estimators.gleam.settings import GleamSettings
+from densiflow.tables import delimited
 from tests.files.kit import as_csv, messages, metrics, refusal, run, save
 from tests.kit.cases import validator
 

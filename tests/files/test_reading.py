@@ -12,8 +12,8 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from densiflow.cli.files import delimited
 from densiflow.schemas.errors import UserError
+from densiflow.tables import delimited
 from tests.files.kit import as_csv, as_json_lines, messages, metrics, read, refusal, run, save
 
 ROWS = metrics(80)

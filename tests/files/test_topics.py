@@ -9,11 +9,11 @@ from pathlib import Path
 import fastavro
 import pytest
 
-from densiflow.cli.check import as_records
-from densiflow.jobs.topics import Cluster
+from densiflow.jobs.checks import as_records
+from densiflow.jobs.kafka.topics import Cluster
 from densiflow.operators.decode import decoders
-from densiflow.schemas.job import Kafka
 from densiflow.schemas.job_file import load_job
+from densiflow.schemas.kafka_section import Kafka
 from tests.files.kit import as_csv, as_json_lines, messages, metrics, refusal, run, save
 from tests.kit.registry import StandInRegistry
 
@@ -91,16 +91,16 @@ def test_a_job_from_a_file_reads_what_the_file_command_reads(to_topic, fed):
     options = "--time day --key 'no: yes' --missing 7,5"
     said = run(f"init in.csv {to_topic} {options}")
     run(said.partition("Next")[2].splitlines()[0].partition("densiflow ")[2])
-    (parcel, *others) = sorted(
+    (part, *others) = sorted(
         decoders(load_job("job.yaml"))["input"](as_records(fed())).values(),
-        key=lambda parcel: parcel.block is None,
+        key=lambda part: part.block is None,
     )
     run(f"density in.csv --value {shlex.quote('Total (ms) #')} {options} -o o.jsonl")
-    block = parcel.block
+    block = part.block
     assert list(zip(block.streams, block.times, block.numbers[:, 0], strict=True)) == [
         (score["stream"], score["time"], score["value"]) for score in messages("o.jsonl")
     ]
-    assert sum(len(each.dead_letters) for each in [parcel, *others]) == 1
+    assert sum(len(each.dead_letters) for each in [part, *others]) == 1
 
 
 def test_a_classify_job_from_a_topic(to_topic, unique_name):

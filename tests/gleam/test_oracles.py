@@ -8,13 +8,14 @@ from scipy import stats
 
 from benchmarks.gleam import baselines
 from benchmarks.gleam.densities import BUILT_IN
-from densiflow.estimators.gleam import paper_regions, warps
-from densiflow.estimators.gleam.cells import Cells
-from densiflow.estimators.gleam.clusters import CAPACITY, Clusters
-from densiflow.estimators.gleam.joint_model import JointModel
-from densiflow.estimators.gleam.model import Model, truncation_error
+from densiflow.estimators.gleam import warps
+from densiflow.estimators.gleam.density.joint_model import JointModel
+from densiflow.estimators.gleam.density.model import Model, truncation_error
 from densiflow.estimators.gleam.numerics import Floats
-from densiflow.estimators.gleam.paper_bases import KERNELS, Sample
+from densiflow.estimators.gleam.paper import regions as paper_regions
+from densiflow.estimators.gleam.paper.bases import KERNELS, Sample
+from densiflow.estimators.gleam.summaries.cells import Cells
+from densiflow.estimators.gleam.summaries.clusters import CAPACITY, Clusters
 from densiflow.estimators.gleam.warps import Warp
 from tests.gleam.variants import VARIANTS, learnt
 

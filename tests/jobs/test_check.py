@@ -7,14 +7,17 @@ import sys
 
 import pytest
 
-from densiflow.cli.check import check
-from densiflow.cli.job_commands import run
-from densiflow.jobs import jars, processes
-from densiflow.jobs.ports import free_port
-from densiflow.jobs.topics import Cluster
+from densiflow.cli.run import run
+from densiflow.jobs import jars
+from densiflow.jobs.checks import check
+from densiflow.jobs.embedded import processes
+from densiflow.jobs.embedded.ports import free_port
+from densiflow.jobs.kafka.topics import Cluster
 from densiflow.schemas.errors import UserError
-from densiflow.schemas.job import Kafka
-from tests.kit.cases import ClassifyCase, DensityCase, listening_addresses
+from densiflow.schemas.kafka_section import Kafka
+from tests.kit.cases import listening_addresses
+from tests.kit.classify_case import ClassifyCase
+from tests.kit.density_case import DensityCase
 
 
 def refusal(words):

@@ -2,7 +2,8 @@
 
 import time
 
-from tests.kit.cases import YEAR_2200_MS, ClassifyCase
+from tests.kit.cases import YEAR_2200_MS
+from tests.kit.classify_case import ClassifyCase
 from tests.kit.waiting import wait_for
 
 

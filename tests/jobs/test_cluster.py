@@ -1,6 +1,6 @@
 """`flink run` on a standalone cluster with two TaskManager processes."""
 
-from tests.kit.cases import ClassifyCase
+from tests.kit.classify_case import ClassifyCase
 from tests.kit.flink import Standalone
 from tests.kit.waiting import wait_for
 

@@ -7,16 +7,11 @@ import re
 import pytest
 import requests
 
-from densiflow.jobs import processes
-from densiflow.jobs.ports import free_port
-from densiflow.jobs.topics import extent
-from tests.kit.cases import (
-    YEAR_2200_MS,
-    DensityCase,
-    interrupt,
-    listening_addresses,
-    wait_until_running,
-)
+from densiflow.jobs.embedded import processes
+from densiflow.jobs.embedded.ports import free_port
+from densiflow.jobs.kafka.topics import extent
+from tests.kit.cases import YEAR_2200_MS, interrupt, listening_addresses, wait_until_running
+from tests.kit.density_case import DensityCase
 from tests.kit.malformed import GOOD, KINDS
 from tests.kit.waiting import wait_for
 

@@ -8,11 +8,12 @@ from pathlib import Path
 import msgspec
 import pytest
 
-from densiflow.jobs import processes
-from densiflow.jobs.topics import Cluster
+from densiflow.jobs.embedded import processes
+from densiflow.jobs.kafka.topics import Cluster
 from densiflow.schemas.errors import UserError
-from densiflow.schemas.job import Kafka
-from tests.kit.cases import DensityCase, interrupt, validator
+from densiflow.schemas.kafka_section import Kafka
+from tests.kit.cases import interrupt, validator
+from tests.kit.density_case import DensityCase
 from tests.kit.registry import StandInRegistry
 from tests.kit.secured import MARK, rest_replies, secured_broker
 from tests.kit.waiting import wait_for

@@ -6,7 +6,8 @@ import msgspec
 import numpy as np
 
 from densiflow.schemas.block import objects
-from densiflow.schemas.job import Features
+from densiflow.schemas.classify_job import Features
+from densiflow.schemas.feature_block import FeatureBlock
 from densiflow.schemas.mapping import numbered_rows
 
 FEATURES = Features(numeric=["a", "b"], categorical=["c"])
@@ -23,11 +24,11 @@ def values(count, streams, dimensions=1, seed=0):
 def labeled_rows(count, streams, seed=0):
     """One row in five has a label. A third class first appears halfway."""
     random, block = np.random.default_rng(seed + 1), values(count, streams, 2, seed)
-    block.categories = random.choice(objects(["x", "y", None]), (count, 1))
+    categories = random.choice(objects(["x", "y", None]), (count, 1))
     late = (block.numbers[:, 1] > 3) & (np.arange(count) > count // 2)
     labels = np.where(late, "late", (block.numbers[:, 0] > 1).astype(object))
-    block.labels = np.where(random.random(count) < 0.2, labels, None)
-    return block
+    labels = np.where(random.random(count) < 0.2, labels, None)
+    return FeatureBlock(*msgspec.structs.astuple(block), categories=categories, labels=labels)
 
 
 def pieces(block, cuts):

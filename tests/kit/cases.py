@@ -3,7 +3,6 @@
 import json
 import os
 import signal
-import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -16,18 +15,12 @@ import msgspec
 import numpy as np
 import psutil
 
-from densiflow.cli.check import as_records
-from densiflow.cli.child import ChildRun
-from densiflow.jobs import processes
-from densiflow.jobs.topics import Cluster
-from densiflow.operators.classify import ClassifyStep
+from densiflow.cli.demo.child import ChildRun
+from densiflow.jobs.checks import as_records
+from densiflow.jobs.embedded import processes
+from densiflow.jobs.kafka.topics import Cluster
 from densiflow.operators.decode import decoders
-from densiflow.operators.density import DensityStep
-from densiflow.operators.output import Output
-from densiflow.operators.shard import Shard
-from densiflow.operators.waiting import WaitingRoom
 from densiflow.schemas import publish
-from densiflow.schemas.block import Block
 from densiflow.schemas.job_file import load_job
 from tests.kit.waiting import wait_for
 
@@ -146,112 +139,9 @@ class Case:
 
     def block(self, input_name):
         decoder = decoders(self.job)[input_name]
-        parcels = decoder(as_records(list(self.cluster.read(decoder.topic))))
-        return Block.join([parcel.block for parcel in parcels.values() if parcel.block])
-
-
-class DensityCase(Case):
-    results = ("scores", "snapshots")
-    streams = 7
-
-    def defaults(self):
-        return {
-            "job": "density",
-            "input": {"topic": f"{self.name}-in", "value": "timing.ms"},
-            "output": self.topics("scores", "snapshots", "dead_letters"),
-            "snapshot_every": 1000,
-        }
-
-    def feed(self, count):
-        values = self.random.lognormal(size=count).tolist()
-        for row, value in enumerate(values, self.rows):
-            stream = row % self.streams
-            payload = b'{"timing":{"ms":%r}}' % (value * (stream % 7 + 1))
-            self.send("input", payload, "scores", key=f"host-{stream}")
-        self.rows += count
-        self.producer.poll(0)
-
-    def finish(self):
-        self.flush()
-
-    def undisturbed(self):
-        job, output = self.job, Output()
-        step = DensityStep(job.model, job.input.values, job.snapshot_every, np.inf)
-        step.process(Shard.in_memory({}), self.block("input"), output)
-        return output
-
-
-class ClassifyCase(Case):
-    """Its rows go to the partitions in turn, so that the watermark alone orders them."""
-
-    results = ("predictions", "events")
-    pairs = 3
-    width = 4
-    step_ms = 7
-
-    def __init__(self, *arguments, **settings):
-        super().__init__(*arguments, **settings)
-        self.start_ms = int(time.time() - 40 * 86400) * 1000
-
-    def defaults(self):
-        return {
-            "job": "classify",
-            "source": {"topic": f"{self.name}-source", "label": "kind", "key": "shop"},
-            "target": {"topic": f"{self.name}-target", "key": "shop"},
-            "features": {"numeric": [f"x{j}" for j in range(self.width)], "categorical": ["soil"]},
-            "output": self.topics("predictions", "events", "dead_letters"),
-            "model": {"status_every": 1000},
-            # No partition is taken for quiet, however slow this machine is.
-            "wait": {"order_seconds": 600, "model_seconds": 6000},
-        }
-
-    def feed(self, count, partition=None):
-        features = self.random.normal(size=(count, self.width)).round(4)
-        labeled = self.random.random(count) < 0.15
-        features[labeled, 0] -= 0.5
-        for row, (x, is_source) in enumerate(
-            zip(features.tolist(), labeled, strict=True), self.rows
-        ):
-            record = {f"x{j}": value for j, value in enumerate(x)}
-            record |= {"soil": "abc"[row % 5 % 3], "shop": row % self.pairs}
-            place = {
-                # Pairs of rows share a timestamp, so that ties matter.
-                "timestamp": self.start_ms + row // 2 * 2 * self.step_ms,
-                "partition": row % self.partitions if partition is None else partition,
-                "key": f"order-{row}",
-            }
-            if is_source:
-                self.send("source", record | {"kind": int(x[0] + x[1] > 0)}, None, **place)
-            else:
-                self.send("target", record, "predictions", **place)
-        self.rows += count
-        self.producer.poll(0)
-
-    def finish(self):
-        """Moves every partition's watermark past the rows so far, with a record that is refused."""
-        self.rows += 2
-        for name in self.job.inputs:
-            for partition in range(self.partitions):
-                timestamp = self.start_ms + (self.rows - 1) * self.step_ms
-                self.send(name, b"end", "dead_letters", partition=partition, timestamp=timestamp)
-        self.flush()
-
-    def undisturbed(self):
-        job, output, shard = self.job, Output(), Shard.in_memory({})
-        rows = Block.join([self.block("source"), self.block("target")])
-        order = sorted(
-            zip(
-                rows.places[:, 0],
-                ~rows.is_source,
-                *rows.places.T[1:],
-                range(len(rows)),
-                strict=True,
-            )
-        )
-        step = ClassifyStep(job.model, job.features, job.source.topic, job.output.topics, np.inf)
-        waiting = WaitingRoom(shard, job.wait.model_rows)
-        step.process(shard, waiting, rows[np.array([place[-1] for place in order])], output)
-        return output
+        parts = decoder(as_records(list(self.cluster.read(self.job.inputs[input_name].topic))))
+        blocks = [part.block for part in parts.values() if part.block]
+        return blocks[0].join(blocks)
 
 
 def wait_until_running(run):

@@ -11,9 +11,9 @@ import pyflink
 import requests
 from ruamel.yaml import YAML
 
-from densiflow.jobs import processes
-from densiflow.jobs.ports import free_port
-from densiflow.jobs.rest import JobView
+from densiflow.jobs.embedded import processes
+from densiflow.jobs.embedded.ports import free_port
+from densiflow.jobs.embedded.rest import JobView
 from tests.kit.waiting import wait_for
 
 HOME = Path(pyflink.__file__).parent

@@ -6,7 +6,7 @@ import requests
 import trustme
 from cryptography.hazmat.primitives import serialization
 
-from densiflow.cli.broker import Broker
+from densiflow.jobs.kafka.broker import Broker
 
 MARK = "hunter2secret"
 PASSWORD = f"{MARK} \\'; ${{x}}\"-{MARK}"

@@ -6,10 +6,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from densiflow.estimators.fusion.settings import MAX_CLASSES, FusionSettings
-from densiflow.operators.classify import ClassifyStep
+from densiflow.operators.classify.step import ClassifyStep
+from densiflow.operators.classify.waiting import WaitingRoom
 from densiflow.operators.output import Output
-from densiflow.operators.shard import Shard
-from densiflow.operators.waiting import WaitingRoom
+from densiflow.operators.state.shard import Shard
 from tests.kit import blocks
 
 COUNT = 5000

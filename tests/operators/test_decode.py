@@ -3,17 +3,18 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from densiflow.operators.decode import Decoder, Records
-from densiflow.operators.shard import shard_of
-from densiflow.schemas.block import PARCEL, objects
-from densiflow.schemas.json_codec import decode_json
+from densiflow.operators.decode import Decoder, KafkaRecords
+from densiflow.operators.state.shard import shard_of
+from densiflow.schemas.block import objects, same
+from densiflow.schemas.codecs.json import decode_json
+from densiflow.schemas.decoded import DECODED_FEATURES, DECODED_VALUES
 from densiflow.schemas.limits import MAX_MESSAGE_BYTES, MAX_OUTPUT_BYTES
 from densiflow.schemas.mapping import Mapping
 from tests.kit.malformed import GOOD, KINDS
 
-DENSITY = Decoder("t", 4, decode_json, Mapping(values=["timing.ms"]))
-CLASSIFY = Decoder("t", 4, decode_json, Mapping(numeric=["timing.ms"], label="note"))
-QUERIES = Decoder("t", 4, decode_json, None)
+DENSITY = Decoder(4, decode_json, Mapping(values=["timing.ms"]))
+CLASSIFY = Decoder(4, decode_json, Mapping(numeric=["timing.ms"], label="note"))
+QUERIES = Decoder(4, decode_json, None)
 
 damaged = st.builds(
     lambda start, length, noise: GOOD[:start] + noise + GOOD[start + length :],
@@ -28,8 +29,19 @@ payloads = (
 
 def decode(decoder, keys, payloads):
     offsets = np.arange(len(keys))
-    parcels = decoder(Records(objects(keys), objects(payloads), offsets % 3, offsets, offsets))
-    return {shard: PARCEL.unpack(PARCEL.pack(parcel)) for shard, parcel in parcels.items()}
+    parts = decoder(
+        KafkaRecords(
+            objects(keys),
+            objects(payloads),
+            offsets % 3,
+            offsets,
+            offsets,
+            same("t", len(keys)),
+            same(None, len(keys)),
+        )
+    )
+    stored = DECODED_VALUES if decoder.mapping and decoder.mapping.values else DECODED_FEATURES
+    return {shard: stored.unpack(stored.pack(part)) for shard, part in parts.items()}
 
 
 @given(
@@ -37,15 +49,15 @@ def decode(decoder, keys, payloads):
     st.lists(st.tuples(st.none() | st.binary(max_size=3), payloads), min_size=1, max_size=12),
 )
 def test_any_record_reaches_exactly_one_place(decoder, records):
-    parcels, ids = decode(decoder, *zip(*records, strict=True)), []
-    for shard, parcel in parcels.items():
-        ids += [message.id for _, message in parcel.dead_letters + parcel.queries]
-        msgspec.json.encode(parcel.dead_letters)
-        if parcel.block:
-            ids += parcel.block.ids.tolist()
-            assert {shard_of(stream, 4) for stream in parcel.block.streams} == {shard}
+    parts, ids = decode(decoder, *zip(*records, strict=True)), []
+    for shard, part in parts.items():
+        ids += [message.id for _, message in part.dead_letters + part.queries]
+        msgspec.json.encode(part.dead_letters)
+        if part.block:
+            ids += part.block.ids.tolist()
+            assert {shard_of(stream, 4) for stream in part.block.streams} == {shard}
     assert sorted(ids) == sorted(f"t:{row % 3}:{row}" for row in range(len(records)))
-    assert len(parcels) <= len(records)
+    assert len(parts) <= len(records)
 
 
 def test_a_huge_record_gives_a_small_dead_letter():

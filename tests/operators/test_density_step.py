@@ -6,11 +6,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from densiflow.estimators.gleam.settings import GleamSettings
-from densiflow.operators.density import DensityStep
+from densiflow.operators.density.snapshots import next_snapshot
+from densiflow.operators.density.step import DensityStep
 from densiflow.operators.output import Output
-from densiflow.operators.shard import SWEEPS_PER_EXPIRY, Shard
-from densiflow.operators.snapshots import next_snapshot
-from densiflow.operators.store import MemoryStore
+from densiflow.operators.state.shard import SWEEPS_PER_EXPIRY, Shard
+from densiflow.operators.state.store import MemoryStore
 from densiflow.schemas.errors import UserError
 from densiflow.schemas.messages import Query
 from densiflow.schemas.queries import read_query

@@ -3,10 +3,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from densiflow.operators import ordering
-from densiflow.operators.ordering import NEVER, OrderBuffer
-from densiflow.operators.patience import Patience
-from densiflow.operators.shard import Shard
+from densiflow.operators.classify import ordering
+from densiflow.operators.classify.ordering import NEVER, OrderBuffer
+from densiflow.operators.classify.patience import Patience
+from densiflow.operators.state.shard import Shard
 from tests.kit import blocks
 
 

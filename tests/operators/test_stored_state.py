@@ -13,13 +13,13 @@ import pytest
 from densiflow.estimators.fusion.settings import FusionSettings
 from densiflow.estimators.gleam.settings import GleamSettings
 from densiflow.estimators.stored import Format, StateError
-from densiflow.operators.classify import ClassifyStep
-from densiflow.operators.density import DensityStep
-from densiflow.operators.ordering import OrderBuffer
+from densiflow.operators.classify.ordering import OrderBuffer
+from densiflow.operators.classify.step import ClassifyStep
+from densiflow.operators.classify.waiting import WaitingRoom
+from densiflow.operators.density.step import DensityStep
 from densiflow.operators.output import Output
-from densiflow.operators.shard import Shard
-from densiflow.operators.store import MemoryStore
-from densiflow.operators.waiting import WaitingRoom
+from densiflow.operators.state.shard import Shard
+from densiflow.operators.state.store import MemoryStore
 from densiflow.schemas.messages import Query
 from tests.kit import blocks
 

@@ -6,13 +6,14 @@ import numpy as np
 
 from densiflow.estimators.fusion.settings import FusionSettings
 from densiflow.estimators.gleam.settings import GleamSettings
-from densiflow.operators.classify import ClassifyStep
-from densiflow.operators.density import DensityStep
+from densiflow.operators.classify.step import ClassifyStep
+from densiflow.operators.classify.waiting import WaitingRoom
+from densiflow.operators.density.step import DensityStep
 from densiflow.operators.output import Output
-from densiflow.operators.shard import Shard
-from densiflow.operators.waiting import WaitingRoom
+from densiflow.operators.state.shard import Shard
 from densiflow.schemas.block import Block, objects
-from densiflow.schemas.job import Features
+from densiflow.schemas.classify_job import Features
+from densiflow.schemas.feature_block import FeatureBlock
 from densiflow.schemas.messages import Prediction, Score
 
 START_MS = 1_767_225_600_000  # 2026-01-01 00:00 UTC
@@ -62,7 +63,7 @@ def orders(feature="price", category="north", labels=("keep", "return")):
     features = Features(numeric=[feature, "size"], categorical=["region"])
     step = ClassifyStep(FusionSettings(status_every=500), features, "source", [], np.inf)
     shard, output = Shard.in_memory({}), Output()
-    block = Block(ids, streams, times, numbers, None, regions, given)
+    block = FeatureBlock(ids, streams, times, numbers, categories=regions, labels=given)
     step.process(shard, WaitingRoom(shard, count), block, output)
     return output
 

@@ -5,8 +5,8 @@ import json
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
-from densiflow.schemas.json_codec import decode_json
-from densiflow.schemas.json_fields import json_columns
+from densiflow.schemas.codecs.json import decode_json
+from densiflow.schemas.codecs.json_fields import json_columns
 from densiflow.schemas.mapping import pluck
 from tests.kit.malformed import GOOD, KINDS
 

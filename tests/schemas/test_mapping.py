@@ -6,13 +6,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from densiflow.schemas.avro_codec import AvroDecoder
-from densiflow.schemas.block import BLOCK
+from densiflow.schemas.codecs.avro import AvroDecoder
+from densiflow.schemas.codecs.json import decode_json
+from densiflow.schemas.codecs.registry import Registry
 from densiflow.schemas.errors import UserError
-from densiflow.schemas.job import SchemaRegistry
-from densiflow.schemas.json_codec import decode_json
+from densiflow.schemas.feature_block import FEATURE_BLOCK
+from densiflow.schemas.inputs import SchemaRegistry
 from densiflow.schemas.mapping import Mapping, numbered_rows, pluck
-from densiflow.schemas.registry import Registry
 from tests.kit.registry import StandInRegistry
 
 EVERYTHING = Mapping(numeric=["a"], categorical=["b"], label="c", key="d", time="e", id="a.b")
@@ -29,7 +29,8 @@ def read(mapping, *documents):
     problems = {}
     decoded = decode_json([json.dumps(document).encode() for document in documents], problems)
     start = numbered_rows(np.arange(len(documents)))
-    return mapping.fill(start, lambda path: pluck(decoded, path), problems), problems
+    fill = mapping.value_block if mapping.values else mapping.feature_block
+    return fill(start, lambda path: pluck(decoded, path), problems), problems
 
 
 @given(st.lists(records, min_size=1, max_size=6))
@@ -37,8 +38,8 @@ def test_a_record_reads_the_same_alone_as_among_others(documents):
     block, problems = read(EVERYTHING, *documents)
     alone = [read(EVERYTHING, document) for document in documents]
     assert problems == {row: found[0] for row, (_, found) in enumerate(alone) if found}
-    kept = [BLOCK.pack(row) for row, _ in alone if len(row)]
-    assert [BLOCK.pack(block[row : row + 1]) for row in range(len(block))] == kept
+    kept = [FEATURE_BLOCK.pack(row) for row, _ in alone if len(row)]
+    assert [FEATURE_BLOCK.pack(block[row : row + 1]) for row in range(len(block))] == kept
 
 
 @pytest.mark.parametrize(

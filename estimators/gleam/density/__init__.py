@@ -1,0 +1,1 @@
+"""A fitted density, and the queries on it."""

@@ -1,0 +1,1 @@
+"""The default fit: from a summary to a model."""

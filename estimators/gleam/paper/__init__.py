@@ -1,0 +1,1 @@
+"""GLEAM as published."""

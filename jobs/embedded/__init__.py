@@ -1,0 +1,1 @@
+"""A Flink inside this process's own JVM."""

@@ -1,0 +1,1 @@
+"""Topics, clients, transactions and the local broker."""

@@ -1,0 +1,1 @@
+"""The classify step: labeled and unlabeled rows in, predictions out."""

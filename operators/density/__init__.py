@@ -1,0 +1,1 @@
+"""The density step: values in, scores out."""

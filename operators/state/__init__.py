@@ -1,0 +1,1 @@
+"""Shards and their models, in Flink's managed state or in a file."""

@@ -1,0 +1,1 @@
+"""Records' bytes as fields, and messages as bytes."""

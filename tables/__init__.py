@@ -1,0 +1,1 @@
+"""Users' files as columns, and columns as files."""
