@@ -37,13 +37,18 @@ def test_every_job_file_loads():
     assert {job.kind for job in jobs} == {"density", "classify"}
 
 
-def test_the_messages_page_shows_each_message_with_all_its_fields():
-    shown = [json.loads(text) for text in examples(ROOT / "docs" / "messages.md", "json")]
-    kinds = list(OUTPUTS.values())
-    msgspec.convert(shown.pop(2), Query)
-    for message, kind in zip(shown, kinds, strict=True):
-        assert list(message) == list(kind.__struct_fields__)
-        msgspec.convert(message, kind)
+@pytest.mark.parametrize("kind", OUTPUTS.values())
+def test_the_manual_shows_each_message_with_all_its_fields(kind):
+    shown = [json.loads(text) for page in PAGES for text in examples(page, "json")]
+    whole = [message for message in shown if tuple(message) == kind.__struct_fields__]
+    assert whole
+    msgspec.convert(whole, list[kind])
+
+
+def test_the_manual_s_query_is_one():
+    shown = [json.loads(text) for page in PAGES for text in examples(page, "json")]
+    queries = [message for message in shown if "quantile" in message and "status" not in message]
+    assert msgspec.convert(queries, list[Query])
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
