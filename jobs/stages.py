@@ -9,6 +9,7 @@ from pyflink.table.expressions import col, current_timestamp, lit, null_of
 from densiflow.estimators.fusion.settings import FusionSettings
 from densiflow.estimators.gleam.settings import GleamSettings
 from densiflow.jobs import graph, java
+from densiflow.jobs.decoding import decoded
 from densiflow.jobs.settings import block_options
 from densiflow.schemas.classify_job import ClassifyJob, ClassifyOutputs, Features, Source
 from densiflow.schemas.density_job import DensityJob, DensityOutputs, Values
@@ -111,7 +112,7 @@ def _records(rows: Table, columns: Sequence[str | None], time: str | None) -> Ta
 
 
 def _messages(job: Job, tables: StreamTableEnvironment, inputs: dict[str, Table]) -> Table:
-    streams = graph.decoded(job, tables, inputs)
+    streams = decoded(job, tables, inputs)
     return graph.messages(job, tables, streams, f"densiflow-{job.name}").select(
         col("topic").alias("output"), col("payload").cast(DataTypes.STRING()).alias("message")
     )

@@ -105,13 +105,13 @@ class Decoder:
             numbers=np.empty((count, 0)),
             keys=records.keys,
         )
-        if mapping.values and not mapping.key:
+        if mapping.by_kafka_key:
             keys, key_codes = factorize(records.keys)
             names = [
                 key.decode(errors="backslashreplace") if key else DEFAULT_STREAM for key in keys
             ]
             block.streams = objects(names)[key_codes]
-        if mapping.values:
+        if mapping.is_density:
             return mapping.value_block(block, columns, problems)
         rows = mapping.feature_block(block, columns, problems)
         # A future timestamp would be held for good, so its record goes first.

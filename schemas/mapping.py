@@ -1,5 +1,6 @@
 """Maps the user's own fields to a block, the same for a topic and for a file."""
 
+from collections import defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
@@ -26,15 +27,28 @@ Columns = Callable[[str], Column]
 
 @dataclass(frozen=True, kw_only=True)
 class Mapping:
-    """Field paths or column names. `values` is for density; the features are for classify."""
+    """Field paths or column names. Density takes `values` or `each`; classify takes the rest."""
 
     values: list[str] = field(default_factory=list)
+    """The dimensions of one value."""
+    each: list[str] = field(default_factory=list)
+    """Fields that are a stream each."""
     numeric: list[str] = field(default_factory=list)
     categorical: list[str] = field(default_factory=list)
     label: str | None = None
     key: str | list[str] | None = None
     time: str | None = None
     id: str | None = None
+    one_stream: bool = False
+    """A record's Kafka key names no stream."""
+
+    @property
+    def is_density(self) -> bool:
+        return bool(self.values or self.each)
+
+    @property
+    def by_kafka_key(self) -> bool:
+        return self.is_density and not self.key and not self.one_stream
 
     @property
     def keys(self) -> list[str]:
@@ -43,13 +57,17 @@ class Mapping:
     @property
     def paths(self) -> list[str]:
         singles = (self.label, *self.keys, self.time, self.id)
-        return [*self.values, *self.numeric, *self.categorical, *filter(None, singles)]
+        return [*self.values, *self.each, *self.numeric, *self.categorical, *filter(None, singles)]
 
     def value_block(self, start: Block, column: Columns, problems: Problems) -> Block:
         """`start` with the mapped fields in it, less the rows that are or get into `problems`.
 
         `start` holds the ids, streams and times that apply where no field is named for them.
+        With `each`, a row becomes one row for each number that it has, and a row in `problems`
+        may still have given some.
         """
+        if self.each:
+            return self._each_block(start, column, problems)
         values = np.empty((len(start), len(self.values)))
         for j, path in enumerate(self.values):
             values[:, j] = cells.numbers(
@@ -76,7 +94,44 @@ class Mapping:
         block = FeatureBlock(*about, numbers, start.keys, categories=categories, labels=labels)
         return self._finish(block, column, problems)
 
+    def _each_block(self, start: Block, column: Columns, problems: Problems) -> Block:
+        block = self._identified(structs.replace(start), column, problems)
+        refused = dict(problems)
+        bad_fields: defaultdict[int, list[str]] = defaultdict(list)
+        values = np.empty((len(block), len(self.each)))
+        for j, path in enumerate(self.each):
+            problems.clear()  # `column` notes its own refusals there.
+            values[:, j] = _numbers_with_gaps(column(path), path, problems)
+            values[list(problems), j] = np.nan
+            for row, reason in problems.items():
+                bad_fields[row].append(reason)
+        values[list(refused)] = np.nan
+        present = ~np.isnan(values)
+        empty = np.flatnonzero(~present.any(axis=1)).tolist()
+        problems.update(dict.fromkeys(empty, f"it has no value in any of {self.each}"))
+        problems.update({row: "; ".join(reasons) for row, reasons in bad_fields.items()} | refused)
+        rows, fields = np.nonzero(present)
+        streams, codes = factorize(block.streams)
+        block = block[rows]
+        block.streams = self._field_streams(streams)[codes[rows], fields]
+        block.numbers = values[present][:, None]
+        return block
+
+    def _field_streams(self, streams: list[str]) -> Objects:
+        """The name of each field of `each` within each of `streams`."""
+        if len(self.keys) < 2:  # Several keys were escaped when they were joined.
+            streams = [stream.translate(_ESCAPES) for stream in streams]
+        owners = objects(streams)
+        names = np.add.outer(owners, objects(f"/{path.translate(_ESCAPES)}" for path in self.each))
+        if not self.key:
+            names[owners == DEFAULT_STREAM] = objects(self.each)
+        return names
+
     def _finish(self, block: B, column: Columns, problems: Problems) -> B:
+        block = self._identified(block, column, problems)
+        return block[np.delete(np.arange(len(block)), list(problems))] if problems else block
+
+    def _identified(self, block: B, column: Columns, problems: Problems) -> B:
         if self.key:
             parts = [cells.names(column(key), key, problems, DEFAULT_STREAM) for key in self.keys]
             block.streams = stream_names(parts)
@@ -84,7 +139,17 @@ class Mapping:
             block.times = cells.times(column(self.time), self.time, problems)
         if self.id:
             block.ids = cells.identifiers(column(self.id), self.id, problems, booleans=False)
-        return block[np.delete(np.arange(len(block)), list(problems))] if problems else block
+        return block
+
+
+def _numbers_with_gaps(column: Column, path: str, problems: Problems) -> NDArray[np.float64]:
+    """Null, NaN and empty text are gaps, and no problem."""
+    refused: Problems = {}
+    values = cells.numbers(column, path, refused, largest=gleam.MAX_MAGNITUDE, required=True)
+    for row, reason in refused.items():
+        if (cell := column[row]) not in (None, "") and cell == cell:
+            problems.setdefault(row, reason)
+    return values
 
 
 def stream_names(parts: list[Objects]) -> Objects:

@@ -29,7 +29,7 @@ def read(mapping, *documents):
     problems = {}
     decoded = decode_json([json.dumps(document).encode() for document in documents], problems)
     start = numbered_rows(np.arange(len(documents)))
-    fill = mapping.value_block if mapping.values else mapping.feature_block
+    fill = mapping.value_block if mapping.is_density else mapping.feature_block
     return fill(start, lambda path: pluck(decoded, path), problems), problems
 
 
@@ -103,6 +103,41 @@ def test_a_refusal_names_the_field(change, reason):
     block, problems = read(EVERYTHING, SOUND, SOUND | change)
     assert len(block) == 1
     assert problems[1].startswith(reason)
+
+
+def test_each_field_is_a_stream_and_a_bad_or_missing_one_costs_only_itself():
+    block, problems = read(
+        Mapping(each=["a", "b"], key="d", id="c"),
+        {"d": "x", "c": 0, "a": 1, "b": 2},
+        {"d": "y", "c": 1, "b": "3"},
+        {"d": "x", "c": 2, "a": "high", "b": 4},
+        {"d": "x", "c": 3, "a": None, "b": math.nan},
+        {"d": "x", "a": 5, "b": 6},
+        {"d": "x", "c": 5, "a": True, "b": math.inf},
+    )
+    assert list(zip(block.ids, block.streams, block.numbers[:, 0], strict=True)) == [
+        (0, "x/a", 1),
+        (0, "x/b", 2),
+        (1, "y/b", 3),
+        (2, "x/b", 4),
+    ]
+    assert problems == {
+        2: "field 'a' is 'high', not a number",
+        3: "it has no value in any of ['a', 'b']",
+        4: "field 'c' is missing or null",
+        5: "field 'a' is True, not a number; field 'b' is inf, not a finite number",
+    }
+
+
+@given(st.lists(st.tuples(*[st.text("a/\\", max_size=3)] * 2), min_size=1, max_size=20))
+def test_no_two_streams_share_a_name(keys):
+    documents = [{"c": c, "d": d, "a": 1, "/a": 2} for c, d in keys]
+    joined, _ = read(Mapping(values=["a"], key=["c", "d"]), *documents)
+    assert len(set(joined.streams)) == len(set(keys))
+    for key, count in ((["c", "d"], len(set(keys))), ("c", len(dict(keys))), (None, 1)):
+        block, _ = read(Mapping(each=["a", "/a"], key=key), *documents)
+        assert len(set(block.streams)) == 2 * count
+    assert block.streams[:2].tolist() == ["a", "/a"]
 
 
 def test_brackets_in_text_or_side_by_side_are_not_nesting():
