@@ -1,6 +1,6 @@
 """The density job's file."""
 
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from msgspec import Meta, field
 
@@ -11,26 +11,60 @@ from densiflow.estimators.gleam.settings import (
     GleamSettings,
 )
 from densiflow.schemas.base_job import BaseJob, Outputs
-from densiflow.schemas.inputs import Input, KeyedInput
+from densiflow.schemas.inputs import Input, KeyedInput, as_list
 from densiflow.schemas.mapping import Mapping
-from densiflow.schemas.sections import FieldPath, Topic, refuse_repeats, under
+from densiflow.schemas.sections import FieldPath, Section, Topic, refuse_repeats, under
+
+# With `each`, the field is in the stream's name, and its one dimension is called this.
+EACH_DIMENSION = "value"
+_ValueFields = FieldPath | Annotated[list[FieldPath], Meta(min_length=1, max_length=MAX_DIMENSIONS)]
 
 
 class Values(KeyedInput, frozen=True, kw_only=True):
     value: Annotated[
-        FieldPath | Annotated[list[FieldPath], Meta(min_length=1, max_length=MAX_DIMENSIONS)],
-        Meta(description="The number to score, or one field per dimension."),
-    ]
+        _ValueFields | None, Meta(description="The number to score, or one field per dimension.")
+    ] = None
+    each: Annotated[
+        _ValueFields | None,
+        Meta(description="In place of `value`: fields that are scored as streams of their own."),
+    ] = None
+    one_stream: Annotated[
+        bool, Meta(description="Ignore the Kafka key, such as an order's id, in naming streams.")
+    ] = False
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if (self.value is None) == (self.each is None):
+            raise ValueError("give exactly one of `value` and `each`")
+        if self.one_stream and self.key:
+            raise ValueError("`one_stream` cannot be combined with `key`")
+        refuse_repeats(self.values, "value")
 
     @property
     def values(self) -> list[str]:
-        return [self.value] if isinstance(self.value, str) else self.value
+        """Every field that holds a number to score."""
+        return as_list(self.value or self.each)
+
+    @property
+    def dimensions(self) -> list[str]:
+        """The names of a stream's dimensions."""
+        return as_list(self.value or EACH_DIMENSION)
 
 
 class DensityOutputs(Outputs, frozen=True, kw_only=True):
-    scores: Topic
+    alerts: Topic | None = None
+    scores: Topic | None = None
     snapshots: Topic | None = None
     answers: Topic | None = None
+
+    def __post_init__(self) -> None:
+        if not (self.alerts or self.scores):
+            raise ValueError("give a topic for `alerts`, for `scores` or for both")
+
+
+class Alerts(Section, frozen=True, kw_only=True):
+    false_alarm_every: Annotated[int, Meta(ge=100)] = 100_000
+    side: Literal["both", "high", "low"] = "both"
 
 
 class DensityJob(BaseJob, frozen=True, kw_only=True, tag="density"):
@@ -40,14 +74,14 @@ class DensityJob(BaseJob, frozen=True, kw_only=True, tag="density"):
     output: DensityOutputs
     queries: Input | None = None
     model: GleamSettings = field(default_factory=GleamSettings)
+    alerts: Alerts = field(default_factory=Alerts)
     snapshot_every: Annotated[
         int, Meta(ge=100, description="Values between a stream's snapshots; fewer while young.")
     ] = 10_000
 
     def __post_init__(self) -> None:
         self._check(self.inputs, self.output)
-        refuse_repeats(self.input.values, "value")
-        principal_components(self.model, len(self.input.values))
+        principal_components(self.model, len(self.input.dimensions))
         if self.queries and not self.output.answers:
             raise ValueError("`queries` needs a topic for `output.answers`")
 
@@ -67,7 +101,7 @@ class DensityJob(BaseJob, frozen=True, kw_only=True, tag="density"):
             "job": self.kind,
             "shards": self.shards,
             "input.key": self.input.fixed_key,
-            "input.value": self.input.values,
+            "input.value": as_list(self.input.value),
         } | under("model", self.model.forgetting().fixed())
 
 

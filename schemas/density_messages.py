@@ -5,9 +5,17 @@ from typing import Annotated, Literal
 from msgspec import Meta, Struct
 
 from densiflow.schemas.fields import Id, Readiness, Time
-from densiflow.schemas.limits import MAX_QUERY_POINTS, MAX_TEXT_LENGTH
+from densiflow.schemas.limits import LATEST_MS, MAX_QUERY_POINTS, MAX_TEXT_LENGTH
 
 Point = Annotated[float | list[float], Meta(description="A list in several dimensions.")]
+_Expected = Annotated[
+    float | list[float] | None,
+    Meta(description="The forecast from the stream's past and the time; of a counter, its rate."),
+]
+_Edge = Annotated[float | list[float] | None, Meta(description="An end of the expected range.")]
+_AtFault = Annotated[
+    str | None, Meta(description="In several dimensions, the field that is furthest off.")
+]
 
 
 class Score(Struct, gc=False):
@@ -23,6 +31,55 @@ class Score(Struct, gc=False):
     mode: Annotated[float | list[float] | None, Meta(description="The nearest mode.")]
     side: Annotated[str | None, Meta(description="Where the value lies against the modes.")]
     status: Readiness
+    expected: _Expected = None
+    low: _Edge = None
+    high: _Edge = None
+    dimension: _AtFault = None
+    rate: Annotated[
+        float | list[float] | None,
+        Meta(description="Of a counter, the rise that was scored in place of the value."),
+    ] = None
+    schema_version: Literal[1] = 1
+
+
+class MovedQuantile(Struct):
+    """Where the quantile `q` of the latest values lies, and where it used to."""
+
+    q: float
+    value: float
+    expected: float
+
+
+class Alert(Struct):
+    """An incident opens or closes. `id` and `time` are those of the record that decided it."""
+
+    id: Annotated[str | int | None, Meta(description="As a score's; null if no record decided.")]
+    stream: str
+    time: Time
+    state: Literal["open", "closed"]
+    kind: Literal["spike", "departure", "distribution", "frozen", "silence"]
+    incident: Annotated[str, Meta(description="The same on an incident's two messages.")]
+    started: Time
+    severity: Annotated[
+        float, Meta(description="1 at the threshold, and more when worse. On closing, the worst.")
+    ]
+    value: Annotated[
+        float | list[float] | None,
+        Meta(description="What was seen; of a counter, its rate. Null for silence."),
+    ]
+    expected: _Expected
+    low: _Edge = None
+    high: _Edge = None
+    side: Literal["low", "high"] | None = None
+    dimension: _AtFault = None
+    quantiles: Annotated[
+        list[MovedQuantile], Meta(description="Those that a changed distribution has moved.")
+    ] = []
+    ending: Annotated[
+        Literal["recovered", "new_normal", "expired"] | None,
+        Meta(description="Why it closed: it is over, it is accepted, or the stream is forgotten."),
+    ] = None
+    summary: Annotated[str, Meta(description="All of this in a sentence.")] = ""
     schema_version: Literal[1] = 1
 
 
@@ -51,6 +108,15 @@ class Marginal(Struct):
     quantiles: list[Quantile]
 
 
+class Season(Struct):
+    """The expected value over a day from midnight, or a week from Monday, in even steps."""
+
+    name: str
+    period: Literal["day", "week"]
+    time_zone: str
+    expected: list[float]
+
+
 class Snapshot(Struct):
     """A stream's density after its `count`th value, which is the record `id`."""
 
@@ -59,6 +125,7 @@ class Snapshot(Struct):
     time: Time
     count: int
     dimensions: list[Marginal]
+    seasons: Annotated[list[Season], Meta(description="Those that the stream has shown.")] = []
     schema_version: Literal[1] = 1
 
 
@@ -76,7 +143,18 @@ class Query(Struct, forbid_unknown_fields=True):
     quantile: Annotated[list[Annotated[float, Meta(gt=0, lt=1)]], _Points] = []
     interval: Annotated[list[tuple[float, float]], _Points] = []
     dimension: Annotated[int, Meta(ge=0)] = 0
+    expected_at: Annotated[
+        list[Annotated[int, Meta(ge=0, le=LATEST_MS)]],
+        Meta(max_length=MAX_QUERY_POINTS, description="Times, in milliseconds since 1970 UTC."),
+    ] = []
     schema_version: Literal[1] = 1
+
+
+class ExpectedRange(Struct):
+    time: int
+    expected: float
+    low: float
+    high: float
 
 
 class Answer(Struct):
@@ -90,4 +168,5 @@ class Answer(Struct):
     cdf: list[float] | None = None
     quantile: list[float] | None = None
     interval: list[float] | None = None
+    expected_at: list[ExpectedRange] | None = None
     schema_version: Literal[1] = 1

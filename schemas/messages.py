@@ -5,11 +5,12 @@ from typing import Annotated, Literal
 from msgspec import Meta, Struct
 
 from densiflow.schemas.classify_messages import Event, Prediction, Weighted
-from densiflow.schemas.density_messages import Answer, Query, Score, Snapshot
+from densiflow.schemas.density_messages import Alert, Answer, Query, Score, Snapshot
 from densiflow.schemas.fields import Id
 
 __all__ = [
     "OUTPUTS",
+    "Alert",
     "Answer",
     "DeadLetter",
     "Event",
@@ -35,11 +36,12 @@ class DeadLetter(Struct):
     schema_version: Literal[1] = 1
 
 
-Message = Score | Snapshot | Answer | Prediction | Event | Weighted | DeadLetter
+Message = Score | Alert | Snapshot | Answer | Prediction | Event | Weighted | DeadLetter
 
 # Each key of a job file's `output` section, with the message that its topic holds.
 OUTPUTS: dict[str, type[Message]] = {
     "scores": Score,
+    "alerts": Alert,
     "snapshots": Snapshot,
     "answers": Answer,
     "predictions": Prediction,
