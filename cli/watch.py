@@ -22,8 +22,8 @@ def watch(
     from contextlib import closing, suppress
 
     from densiflow.operators.decode import codec
-    from densiflow.reports.follow import Follower
-    from densiflow.reports.server import serving
+    from densiflow.reports.live.follow import Follower
+    from densiflow.reports.live.server import serving
     from densiflow.schemas.job_file import load_job
 
     job = load_job(job_file)

@@ -3,8 +3,8 @@
 from collections.abc import Iterable
 
 from densiflow.reports.base import Report
-from densiflow.reports.classify import ClassifyReport
-from densiflow.reports.density import DensityReport
+from densiflow.reports.classify.report import ClassifyReport
+from densiflow.reports.density.report import DensityReport
 from densiflow.reports.page import render
 
 __all__ = ["ClassifyReport", "DensityReport", "Report", "page"]

@@ -15,9 +15,9 @@ from playwright.sync_api import expect
 from densiflow.operators.decode import codec
 from densiflow.operators.encode import Encoder
 from densiflow.operators.output import Output
-from densiflow.reports import follow
+from densiflow.reports.live import follow
+from densiflow.reports.live.server import serving
 from densiflow.reports.report import DensityReport
-from densiflow.reports.server import serving
 from densiflow.schemas.block import dead_letter
 from densiflow.schemas.errors import UserError
 from densiflow.schemas.job_file import load_job

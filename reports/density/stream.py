@@ -5,12 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from densiflow.reports import charts, curves
+from densiflow.reports import charts
 from densiflow.reports.charts import BLUE, ORANGE, RED, Clock, Trace, dots, numbers
+from densiflow.reports.density import curves
+from densiflow.reports.density.unusual import BURSTING
 from densiflow.reports.sample import Columns
 from densiflow.reports.scales import Scale
 from densiflow.reports.streams import Floats
-from densiflow.reports.unusual import BURSTING
 from densiflow.reports.views import Card, Fact, moment, number, table, whole
 from densiflow.schemas.messages import Score, Snapshot
 

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 
 from densiflow.estimators.fusion.results import Label
-from densiflow.reports import classify_charts
 from densiflow.reports.base import Report
-from densiflow.reports.classify_charts import DRIFTS, EVENT_NAMES
+from densiflow.reports.classify import pair as classify_charts
+from densiflow.reports.classify.pair import DRIFTS, EVENT_NAMES
 from densiflow.reports.history import History
 from densiflow.reports.sample import Columns, Sample, in_order, sampling_keys
 from densiflow.reports.streams import Floats, Streams

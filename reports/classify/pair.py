@@ -7,8 +7,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from densiflow.estimators.fusion.results import Label
-from densiflow.reports import bias_charts, charts
+from densiflow.reports import charts
 from densiflow.reports.charts import BLUE, GREY, ORANGE, PALETTE, PURPLE, RED, Clock, dots, line
+from densiflow.reports.classify import bias as bias_charts
 from densiflow.reports.sample import Columns
 from densiflow.reports.streams import Floats
 from densiflow.reports.views import Card, Fact, moment, percent, table, whole

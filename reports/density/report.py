@@ -5,8 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from densiflow.reports import density_charts, unusual
 from densiflow.reports.base import DRAWN_STREAMS, Report
+from densiflow.reports.density import stream as density_charts
+from densiflow.reports.density import unusual
 from densiflow.reports.history import History
 from densiflow.reports.sample import Columns, Sample, in_order, sampling_keys
 from densiflow.reports.streams import Floats, Streams

@@ -1,0 +1,1 @@
+"""The density report: incidents, and each stream against what was expected of it."""
