@@ -7,22 +7,22 @@ import numpy as np
 import pyarrow as pa
 
 from densiflow.schemas import cells
-from densiflow.schemas.block import Block, dead_letter
+from densiflow.schemas.block import Block, Objects, dead_letter, objects
 from densiflow.schemas.cells import Column, Problems
 from densiflow.schemas.feature_block import FeatureBlock
 from densiflow.schemas.mapping import B, Columns, Mapping, numbered_rows
 from densiflow.schemas.messages import DeadLetter
 from densiflow.tables.ahead import ahead
 from densiflow.tables.spelled_times import TimeColumn
-from densiflow.tables.spelling import Spelling
-from densiflow.tables.table import Batch
+from densiflow.tables.spelling import Spelling, spelling_of
+from densiflow.tables.table import Batch, Table
 
 
 class BlockReader:
     """`mapping` holds names as the user typed them; `self.mapping` has them as the file does."""
 
-    def __init__(self, spelling: Spelling, mapping: Mapping) -> None:
-        self.spelling = spelling
+    def __init__(self, opened: Table | Spelling, mapping: Mapping) -> None:
+        self.spelling = spelling = spelling_of(opened)
         self.table = table = spelling.table
         self.time = TimeColumn(spelling, mapping.time) if mapping.time else None
         self.mapping = Mapping(
@@ -38,12 +38,12 @@ class BlockReader:
         return map(self.values, ahead(self.table.batches()))
 
     def values(self, batch: Batch) -> tuple[Block, list[DeadLetter]]:
-        return self._read(batch, self.mapping.value_block)
+        return self.read(batch, self.mapping.value_block)
 
     def features(self, batch: Batch) -> tuple[FeatureBlock, list[DeadLetter]]:
-        return self._read(batch, self.mapping.feature_block)
+        return self.read(batch, self.mapping.feature_block)
 
-    def _read(
+    def read(
         self, batch: Batch, fill: Callable[[Block, Columns, Problems], B]
     ) -> tuple[B, list[DeadLetter]]:
         problems = dict(batch.problems)
@@ -52,6 +52,11 @@ class BlockReader:
             start.times = self.time.read(batch, problems)
         block = fill(start, lambda name: self._column(batch, name, problems), problems)
         return block, dead_letters(self.table.name, batch, problems)
+
+    def beside(self, batch: Batch, name: str, letters: list[DeadLetter]) -> Objects:
+        """Another column's values, for the rows of `batch` that are not among `letters`."""
+        kept = ~np.isin(batch.numbers, [letter.offset for letter in letters])
+        return objects(self.table.values(name, batch))[kept]
 
     def roles(self) -> dict[str, str]:
         """The use of each column that is named for one."""

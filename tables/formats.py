@@ -3,7 +3,7 @@
 import shutil
 import sys
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
@@ -35,8 +35,11 @@ encode_row = msgspec.json.Encoder(decimal_format="number", enc_hook=str).encode
 
 
 @contextmanager
-def open_table(path: Path, reading: Reading, wanted: Iterable[str] = ()) -> Iterator[Table]:
+def open_table(
+    paths: Path | Sequence[Path], reading: Reading, wanted: Iterable[str] = ()
+) -> Iterator[Table]:
     """`wanted` are the column names that the user gave, which help to find the header."""
+    (path,) = [paths] if isinstance(paths, Path) else paths
     with TemporaryDirectory(prefix="densiflow-") as folder:
         origin = _as_regular_file(path, reading, Path(folder, "piped"))
         origin.gzipped = _first_bytes(origin).startswith(b"\x1f\x8b")

@@ -265,6 +265,10 @@ class Spelling:
         return [None if type(cell) in (int, float) and cell in codes else cell for cell in cells]
 
 
+def spelling_of(table: Table | Spelling) -> Spelling:
+    return table if isinstance(table, Spelling) else table.spelling
+
+
 def is_text(cells: Cells) -> bool:
     return not isinstance(cells, list) and cells.type in (pa.string(), pa.large_string())
 

@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pyarrow as pa
@@ -18,6 +18,9 @@ from numpy.typing import NDArray
 from densiflow.schemas.cells import Problems
 from densiflow.schemas.errors import UserError
 from densiflow.tables.reading import Reading
+
+if TYPE_CHECKING:
+    from densiflow.tables.spelling import Spelling
 
 # An Arrow array, or a list of decoded JSON values.
 Cells = Any
@@ -99,6 +102,25 @@ class Table(ABC):
         for batch in self.batches():
             return batch
         raise UserError(f"{self.name} has no data rows.")
+
+    @cached_property
+    def spelling(self) -> "Spelling":
+        from densiflow.tables.spelling import Spelling
+
+        return Spelling(self)
+
+    @property
+    def is_delimited(self) -> bool:
+        return self.delimiter is not None
+
+    def kind(self, name: str) -> str:
+        return self.spelling.kind(name)
+
+    def sample(self, name: str) -> list[Any]:
+        return self.spelling.sample(name)
+
+    def values(self, name: str, batch: Batch) -> list[Any]:
+        return self.spelling.values(name, batch.cells(name))
 
     def find(self, name: str) -> str | None:
         """The column of this name, whatever its case or padding."""

@@ -1,10 +1,10 @@
 """Writes messages as JSON lines, or flattened as CSV, TSV or Parquet."""
 
-from collections.abc import Callable
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from operator import attrgetter
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any
 
 import msgspec
 import pyarrow as pa
@@ -13,6 +13,7 @@ from pyarrow import compute as pc
 from pyarrow import csv as arrow_csv
 
 from densiflow.schemas.errors import UserError
+from densiflow.tables.ordering import Places, Sorter, joined, split_lines
 
 _JSON_LINES = (".jsonl", ".ndjson", ".json")
 _DELIMITERS = {".csv": ",", ".tsv": "\t"}
@@ -23,8 +24,7 @@ _ARROW_TYPES: dict[type, Any] = {
     types.IntType: pa.int64(),
     types.BoolType: pa.bool_(),
 }
-# Few enough for their bytes to stay in the processor's cache.
-_LINES_AT_ONCE = 500
+_TIMES = ("time", "started")
 _json = msgspec.json.Encoder()
 
 
@@ -38,11 +38,6 @@ class Shape:
     """The fields that become a column per item, with those columns' names and types."""
 
 
-class Writer(Protocol):
-    def write(self, messages: list[Any]) -> None: ...
-    def close(self) -> None: ...
-
-
 def extension(path: Path) -> str:
     suffix = Path(path.name.lower().removesuffix(".gz")).suffix
     if suffix not in (*_JSON_LINES, *_DELIMITERS, ".parquet"):
@@ -52,77 +47,87 @@ def extension(path: Path) -> str:
     return suffix
 
 
-def open_writer(stream: Any, suffix: str, message: type, shape: Shape) -> Writer:
-    return _JsonLines(stream) if suffix in _JSON_LINES else _Flat(stream, suffix, message, shape)
-
-
-class _JsonLines:
-    def __init__(self, stream: Any) -> None:
-        self._stream = stream
-
-    def write(self, messages: list[Any]) -> None:
-        for start in range(0, len(messages), _LINES_AT_ONCE):
-            self._stream.write(_json.encode_lines(messages[start : start + _LINES_AT_ONCE]))
-
-    def close(self) -> None:
-        self._stream.flush()
-
-
-class _Flat:
-    """A field that holds a list or an object, and is not spread, is written as JSON text."""
+class Writer:
+    """Rows that come with places are held back, and written in that order at the end."""
 
     def __init__(self, stream: Any, suffix: str, message: type, shape: Shape) -> None:
-        self._is_text = suffix in _DELIMITERS
-        self._columns: list[tuple[str, Any, Callable[[Any], Any]]] = []
+        self._stream, self._suffix, self._shape = stream, suffix, shape
+        self._held = Sorter()
         info = types.type_info(message)
         assert isinstance(info, types.StructType)
-        for part in info.fields:
-            if part.name in shape.spread:
-                for place, (name, kind) in enumerate(shape.spread[part.name].items()):
-                    self._columns.append((f"{part.name}.{name}", kind, _item(part.name, place)))
-            else:
-                kind = shape.types.get(part.name, _arrow_type(part.name, part.type))
-                self._columns.append((part.name, kind, attrgetter(part.name)))
-        if self._is_text:
-            options = arrow_csv.WriteOptions(delimiter=_DELIMITERS[suffix], batch_size=2**14)
-            self._stream, self._options = stream, options
-            self.write([])
-            options.include_header = False
-        else:
+        self._fields = info.fields
+        if suffix in _DELIMITERS:
+            self._options = arrow_csv.WriteOptions(delimiter=_DELIMITERS[suffix], batch_size=2**14)
+            self._put(self._flat([]))
+            self._options.include_header = False
+        elif suffix == ".parquet":
             from pyarrow import parquet
 
-            self._parquet = parquet.ParquetWriter(stream, self._table([]).schema)
+            self._parquet = parquet.ParquetWriter(stream, self._flat([]).schema)
 
-    def write(self, messages: list[Any]) -> None:
-        if self._is_text:
-            arrow_csv.write_csv(self._table(messages), self._stream, self._options)
-        elif messages:
-            self._parquet.write_table(self._table(messages))
+    def write(self, rows: Any, places: Places | None = None) -> None:
+        """`rows` is a list of messages, or an Arrow table of their fields."""
+        if not len(rows):
+            return
+        table = self._lines(rows) if self._suffix in _JSON_LINES else self._flat(rows)
+        if places is None:
+            self._put(table)
+        else:
+            self._held.add(table, places)
 
     def close(self) -> None:
-        if not self._is_text:
+        for table, _ in self._held.sorted():
+            self._put(table)
+        if self._suffix == ".parquet":
             self._parquet.close()
+        self._stream.flush()
 
-    def _table(self, messages: list[Any]) -> Any:
-        arrays = [
-            self._array(name, kind, list(map(get, messages))) for name, kind, get in self._columns
-        ]
-        return pa.table(arrays, [name for name, _, _ in self._columns])
+    def _put(self, table: Any) -> None:
+        if self._suffix in _JSON_LINES:
+            self._stream.write(joined(table["line"]))
+        elif self._suffix in _DELIMITERS:
+            arrow_csv.write_csv(table, self._stream, self._options)
+        else:
+            self._parquet.write_table(table)
 
-    def _array(self, name: str, kind: Any, values: list[Any]) -> Any:
-        if kind != pa.string():
-            try:
-                return pa.array(values, kind)
-            except (pa.ArrowInvalid, pa.ArrowTypeError):
-                if not self._is_text:
-                    raise UserError(
-                        f"A Parquet column has one type, but the {name}s are of several. "
-                        "Write .jsonl or .csv."
-                    ) from None
-        if not set(map(type, values)) <= {str, type(None)}:
-            values = list(map(_as_text, values))
-        array = pa.array(values, pa.string())
-        return _defused(array) if self._is_text else array
+    def _lines(self, rows: Any) -> Any:
+        messages = rows if isinstance(rows, list) else rows.to_pylist()
+        return pa.table({"line": split_lines(_json.encode_lines(messages))})
+
+    def _flat(self, rows: Any) -> Any:
+        """A field that holds a list or an object, and is not spread, becomes JSON text."""
+        named = {name: self._array(name, kind, cells) for name, kind, cells in self._columns(rows)}
+        return pa.table(named)
+
+    def _columns(self, rows: Any) -> Iterator[tuple[str, Any, Any]]:
+        for part in self._fields:
+            name = part.name
+            if isinstance(rows, list):
+                cells = list(map(attrgetter(name), rows))
+                if name == "payload":
+                    cells = msgspec.to_builtins(cells)  # Base64, as in JSON.
+            else:
+                cells = rows[name].combine_chunks()
+            if name in self._shape.spread:
+                for place, (item, kind) in enumerate(self._shape.spread[name].items()):
+                    yield f"{name}.{item}", kind, _item(cells, place, item)
+            else:
+                yield name, self._shape.types.get(name, _arrow_type(name, part.type)), cells
+
+    def _array(self, name: str, kind: Any, cells: Any) -> Any:
+        if not isinstance(cells, list) and pa.types.is_nested(cells.type):
+            cells = cells.to_pylist()
+        try:
+            array = pa.array(cells, kind) if isinstance(cells, list) else cells.cast(kind)
+        except (pa.ArrowInvalid, pa.ArrowTypeError):
+            if kind != pa.string() and self._suffix == ".parquet":
+                raise UserError(
+                    f"A Parquet column has one type, but the {name}s are of several. "
+                    "Write .jsonl or .csv."
+                ) from None
+            cells = cells if isinstance(cells, list) else cells.to_pylist()
+            array = pa.array(map(_as_text, cells), pa.string())
+        return _defused(array) if self._suffix in _DELIMITERS and array.type == "string" else array
 
 
 def _defused(cells: Any) -> Any:
@@ -131,22 +136,24 @@ def _defused(cells: Any) -> Any:
 
 
 def _as_text(value: Any) -> str | None:
-    if value is None or isinstance(value, str):
-        return value
-    text = _json.encode(value).decode()
-    return text.strip('"') if isinstance(value, bytes) else text
+    return value if value is None or isinstance(value, str) else _json.encode(value).decode()
 
 
-def _item(name: str, place: int) -> Callable[[Any], Any]:
-    def get(message: Any) -> Any:
-        whole = getattr(message, name)
-        return whole and (list(whole.values()) if isinstance(whole, dict) else whole)[place]
-
-    return get
+def _item(cells: Any, place: int, name: str) -> Any:
+    """An object's items go by name, and a list's by place."""
+    if isinstance(cells, list):
+        return [c.get(name) if isinstance(c, dict) else c[place] if c else None for c in cells]
+    if pa.types.is_struct(cells.type):
+        return (
+            pc.struct_field(cells, [name])
+            if cells.type.get_field_index(name) >= 0
+            else [None] * len(cells)
+        )
+    return pc.list_element(cells, place)
 
 
 def _arrow_type(name: str, kind: types.Type) -> Any:
-    if name == "time":
+    if name in _TIMES:
         return pa.timestamp("ms", "UTC")
     if isinstance(kind, types.Metadata):
         return _arrow_type(name, kind.type)

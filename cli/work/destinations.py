@@ -15,7 +15,8 @@ from densiflow.cli.work.summary import Summary
 from densiflow.schemas.errors import UserError
 from densiflow.schemas.messages import OUTPUTS
 from densiflow.tables.formats import STANDARD_STREAM
-from densiflow.tables.writers import Shape, Writer, extension, open_writer
+from densiflow.tables.ordering import Places
+from densiflow.tables.writers import Shape, Writer, extension
 
 
 class Destinations:
@@ -68,7 +69,7 @@ class Destinations:
             fitted = Shape({"id": pa.int64()}) if name == "dead_letters" else shape
             if name == "events":
                 fitted = Shape(shape.types)
-            writer = open_writer(self._streams[name], suffix, OUTPUTS[name], fitted)
+            writer = Writer(self._streams[name], suffix, OUTPUTS[name], fitted)
             self._writers[name] = writer
             self._stack.callback(writer.close)
         return self._report
@@ -79,6 +80,14 @@ class Destinations:
                 self._writers[name].write(messages)
             if self._report:
                 self._report.add(messages)
+
+    def write_rows(self, name: str, rows: Any, places: Places | None = None) -> None:
+        """A list of messages, or an Arrow table of their fields. The report is not given them.
+
+        With `places`, given in every call or in none, the file will have the rows in that order.
+        """
+        if name in self._writers:
+            self._writers[name].write(rows, places)
 
     def write_model(self, data: bytes) -> None:
         self._streams["model"].write(data)

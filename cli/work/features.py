@@ -12,7 +12,7 @@ from densiflow.estimators.fusion.settings import MAX_CLASSES, MAX_FEATURES
 from densiflow.schemas import cells
 from densiflow.schemas.classify_job import Features
 from densiflow.schemas.errors import UserError
-from densiflow.tables.spelling import Spelling, texts
+from densiflow.tables.spelling import Spelling, spelling_of, texts
 from densiflow.tables.table import Table
 
 _ID_NAME = re.compile(r"(?i:(^|[\W_])(id|uuid|guid))$|[a-z](Id|ID)$")
@@ -79,9 +79,10 @@ class Found:
 
 
 def find_features(
-    spelling: Spelling, choices: Choices, roles: dict[str, str], target: Table | None = None
+    opened: Table | Spelling, choices: Choices, roles: dict[str, str], target: Table | None = None
 ) -> Found:
     """In the table's order. `roles` has the columns with another use, such as the label."""
+    spelling = spelling_of(opened)
     table = spelling.table
     only, numeric, categorical, ignore = (
         set(map(table.require, names))
@@ -111,7 +112,8 @@ def find_features(
     return found
 
 
-def check_label(spelling: Spelling, name: str) -> None:
+def check_label(table: Table | Spelling, name: str) -> None:
+    spelling = spelling_of(table)
     labels = spelling.values(name, spelling.table.head.cells(name))
     if (count := len(set(map(str, labels)) - {"None"})) > MAX_CLASSES:
         raise UserError(

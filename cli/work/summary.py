@@ -9,8 +9,8 @@ from typing import Any, TextIO, TypeVar
 
 from densiflow.schemas.errors import UserError
 from densiflow.schemas.messages import DeadLetter
-from densiflow.tables.spelling import Spelling
-from densiflow.tables.table import fold
+from densiflow.tables.spelling import Spelling, spelling_of
+from densiflow.tables.table import Table, fold
 
 T = TypeVar("T")
 
@@ -42,7 +42,8 @@ class Summary:
 class Skipped:
     """One file's refused rows, by the kind of reason."""
 
-    def __init__(self, spelling: Spelling) -> None:
+    def __init__(self, table: Table | Spelling) -> None:
+        spelling = spelling_of(table)
         self._table = spelling.table
         self._strays = spelling.strays
         self.used = 0

@@ -1,0 +1,78 @@
+"""Rows come out by time, and outputs go back to the file's order, in memory and on disk."""
+
+import io
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pytest
+from msgspec import Struct, structs
+
+from densiflow.schemas.block import Block, Objects, objects
+from densiflow.tables import ordering
+from densiflow.tables.ordering import InTimeOrder
+from densiflow.tables.writers import Shape, Writer
+
+
+class Labeled(Block, kw_only=True):
+    categories: Objects
+    unused: Objects
+
+
+class Result(Struct):
+    id: int
+    name: str
+    value: list[float]
+
+
+@pytest.fixture(params=[2**20, 3000], ids=["in memory", "on disk"], autouse=True)
+def memory(request, monkeypatch):
+    monkeypatch.setattr(ordering, "MEMORY_BYTES", request.param)
+    monkeypatch.setattr(ordering, "_PIECE_BYTES", 5000)
+
+
+@pytest.mark.parametrize("shuffled", [False, True])
+def test_rows_come_whole_by_time_and_ties_as_they_came(shuffled):
+    random = np.random.default_rng(0)
+    times = random.integers(20, size=300).astype(float)
+    cells = objects([7, "7", "a\nb", None, True])
+    whole = Labeled(
+        ids=random.choice(cells, 300),
+        streams=random.choice(cells[1:3], 300),
+        times=times if shuffled else np.sort(times),
+        numbers=random.normal(size=(300, 2)),
+        categories=random.choice(cells, (300, 3)),
+        unused=np.empty((300, 0), object),
+    )
+    ordered = InTimeOrder(whole[start : start + 40] for start in range(0, 400, 40))
+    blocks, places = zip(*ordered, strict=True)
+    order = np.argsort(whole.times, kind="stable")
+    assert (ordered.rows, ordered.moved) == (300, shuffled)
+    assert np.concatenate(places).tolist() == order.tolist()
+    found, expected = (structs.astuple(block) for block in (Labeled.join(blocks), whole[order]))
+    with np.printoptions(threshold=10**6, floatmode="unique"):
+        assert repr(found) == repr(expected)
+
+
+@pytest.mark.parametrize("suffix", [".jsonl", ".csv", ".parquet"])
+@pytest.mark.parametrize("columnar", [False, True])
+def test_outputs_go_back_to_their_places(suffix, columnar):
+    file = io.BytesIO()
+    writer = Writer(
+        file, suffix, Result, Shape(spread={"value": dict.fromkeys("xy", pa.float64())})
+    )
+    for places in np.split(np.random.default_rng(0).permutation(300), 5):
+        rows = [Result(place, f"n{place}", [0.5, place / 4]) for place in places.tolist()]
+        writer.write(
+            pa.Table.from_pylist(list(map(structs.asdict, rows))) if columnar else rows, places
+        )
+    writer.close()
+    file.seek(0)
+    if suffix == ".jsonl":
+        frame = pd.read_json(file, lines=True)
+        frame["value.y"] = frame["value"].str[1]
+    else:
+        frame = pd.read_csv(file) if suffix == ".csv" else pd.read_parquet(file)
+    assert frame[["id", "name", "value.y"]].to_numpy().tolist() == [
+        [place, f"n{place}", place / 4] for place in range(300)
+    ]
