@@ -27,6 +27,7 @@ class BlockReader:
         self.time = TimeColumn(spelling, mapping.time) if mapping.time else None
         self.mapping = Mapping(
             values=list(map(table.require, mapping.values)),
+            each=list(map(table.require, mapping.each)),
             numeric=list(map(table.require, mapping.numeric)),
             categorical=list(map(table.require, mapping.categorical)),
             label=mapping.label and table.require(mapping.label),
@@ -77,7 +78,7 @@ class BlockReader:
 
     def _column(self, batch: Batch, name: str, problems: Problems) -> Column:
         found, mapping = batch.cells(name), self.mapping
-        if name not in mapping.values and name not in mapping.numeric:
+        if name not in (*mapping.values, *mapping.each, *mapping.numeric):
             return self.spelling.values(name, found, is_key=name in (*mapping.keys, mapping.id))
         if name in mapping.numeric and self.table.delimiter:
             return self.spelling.optional_numbers(name, batch)
