@@ -1,33 +1,29 @@
 """The jobs' own metrics, which Flink's reporters publish under `densiflow`."""
 
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 from densiflow.operators.output import Output
 
-COUNTERS = (
-    "records",
-    "dead_letters",
-    "outliers",
-    "drift_events",
-    "retrains",
-    "retrain_microseconds",
-)
+COUNTERS = ("outliers", "drift_events", "retrains", "retrain_microseconds")
+# Each gives its present value, which PyFlink takes only as an integer.
+Gauges = Mapping[str, Callable[[], int]]
 
 
 class Metrics:
-    def __init__(self, operator_group: Any) -> None:
+    def __init__(self, operator_group: Any, counters: Iterable[str], gauges: Gauges) -> None:
         group = operator_group.add_group("densiflow")
-        self._counters = {name: group.counter(name) for name in COUNTERS}
-        self._streams = 0
+        names = ("records", "dead_letters", *counters)
+        self._counters = {name: group.counter(name) for name in names}
         self._effective_sample_size = 0
-        group.gauge("live_streams", lambda: self._streams)
-        group.gauge("effective_sample_size", lambda: self._effective_sample_size)
+        gauges = {"effective_sample_size": lambda: self._effective_sample_size, **gauges}
+        for name, read in gauges.items():
+            group.gauge(name, read)
 
-    def add(self, output: Output, streams: int) -> None:
+    def add(self, output: Output) -> None:
         output.counts["dead_letters"] = len(output.messages["dead_letters"])
         # Adding 0 too makes a counter exist before its first event, which rate() needs.
         for name, counter in self._counters.items():
             counter.inc(output.counts[name])
-        self._streams = streams
         if output.effective_sample_size is not None:
             self._effective_sample_size = round(output.effective_sample_size)

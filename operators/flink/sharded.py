@@ -4,7 +4,7 @@ What these hold on `self` is a cache of managed state. Flink makes a new Python 
 new function, at every restart.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 from pyflink.common import Row, Types
@@ -12,28 +12,32 @@ from pyflink.datastream.state import MapStateDescriptor
 
 from densiflow.operators import worker
 from densiflow.operators.encode import Encoder
-from densiflow.operators.flink.metrics import Metrics
+from densiflow.operators.flink.metrics import COUNTERS, Gauges, Metrics
 from densiflow.operators.output import Output
-from densiflow.operators.state.models import Models
+from densiflow.operators.state.models import StreamModels
 from densiflow.operators.state.shard import SWEEPS_PER_EXPIRY, Shard
 from densiflow.schemas.decoded import Decoded
 from densiflow.schemas.job import Job
 
+_SWEEP = "sweep"
+
 
 class Sharded:
-    """What both functions share: the shards' state, expiry, metrics and encoding."""
+    """What both functions share: the shards' state, timers, expiry, metrics and encoding."""
 
-    _models: Models[Any]
+    _models: StreamModels
 
     def __init__(self, job: Job) -> None:
         self._fixed = job.fixed()
         self._encoder = Encoder(job)
         self._cache_bytes = job.cache_mb * 2**20
         expiry = job.expire_after_seconds
-        # Sweeps fall on even milliseconds and ticks on odd ones, so that timers tell them apart.
-        self._sweep_ms = expiry and 2 * round(expiry * 500 / SWEEPS_PER_EXPIRY)
+        self._sweep_seconds = expiry and expiry / SWEEPS_PER_EXPIRY
 
-    def _open(self, context: Any) -> None:
+    def _open(
+        self, context: Any, counters: Iterable[str] = COUNTERS, gauges: Gauges | None = None
+    ) -> None:
+        """`counters` are the step's own names in `Output.counts`."""
         self._data, self._seen = (
             context.get_map_state(
                 MapStateDescriptor(name, Types.STRING(), Types.PRIMITIVE_ARRAY(Types.BYTE()))
@@ -41,7 +45,11 @@ class Sharded:
             for name in ("data", "seen")
         )
         self._shards: dict[int, Shard] = {}
-        self._metrics = Metrics(context.get_metrics_group())
+        self._metrics = Metrics(
+            context.get_metrics_group(),
+            counters,
+            {"live_streams": self._count_streams, **(gauges or {})},
+        )
         self._encoder.open()
         worker.use_one_thread()
         worker.tune_collector()
@@ -50,27 +58,40 @@ class Sharded:
     def _shard(self, ctx: Any) -> Shard:
         key = ctx.get_current_key()
         if key not in self._shards:
-            self._shards[key] = Shard(self._data, self._seen, self._fixed)
-            self._plan_sweep(ctx, self._shards[key])
+            shard = self._shards[key] = Shard(self._data, self._seen, self._fixed)
+            for time in shard.header.timers.values():  # In case an ending job dropped them.
+                ctx.timer_service().register_processing_time_timer(time)
+            self._plan_sweep(ctx)
         return self._shards[key]
 
-    def _plan_sweep(self, ctx: Any, shard: Shard) -> None:
-        if self._sweep_ms:
-            timers = ctx.timer_service()
-            latest = (timers.current_processing_time() + self._sweep_ms) // 2 * 2
-            timers.register_processing_time_timer(shard.plan_sweep(latest))
+    def _set_timer(self, ctx: Any, name: str, seconds: float) -> None:
+        """Has `_due` give `name` after this long, unless the shard has it set for sooner."""
+        timers = ctx.timer_service()
+        time = (timers.current_processing_time() + round(seconds * 1000)) // 2 * 2
+        if self._shard(ctx).set_timer(name, time):
+            timers.register_processing_time_timer(time)
 
-    def _sweep(self, ctx: Any, timestamp: int) -> None:
+    def _due(self, ctx: Any, timestamp: int) -> set[str]:
+        """Call on each processing-time timer. Expires idle streams, and names the timers due."""
         shard = self._shard(ctx)
-        # Any other timer was set under an earlier setting.
-        if self._sweep_ms and timestamp == shard.header.next_sweep:
-            for stream in shard.sweep():
-                self._models.forget(shard, stream)
-            self._plan_sweep(ctx, shard)
+        due = shard.take_timers(timestamp)
+        if _SWEEP in due and self._sweep_seconds:
+            self._models.expire(shard)
+            self._plan_sweep(ctx)
+        return due
+
+    _sweep = _due
+
+    def _plan_sweep(self, ctx: Any) -> None:
+        if self._sweep_seconds:
+            self._set_timer(ctx, _SWEEP, self._sweep_seconds)
 
     def _emit(self, output: Output) -> Iterator[Any]:
         yield from (Row(*records) for records in self._encoder(output))
-        self._metrics.add(output, sum(shard.header.streams for shard in self._shards.values()))
+        self._metrics.add(output)
+
+    def _count_streams(self) -> int:
+        return sum(shard.header.streams for shard in list(self._shards.values()))
 
 
 def with_dead_letters(decoded: Decoded[Any]) -> Output:

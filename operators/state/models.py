@@ -7,9 +7,14 @@ journal is cut into pages, and only the last page is ever rewritten.
 
 from abc import ABC, abstractmethod
 from collections import OrderedDict
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any, Generic, Protocol, TypeVar
 
+from msgspec import Struct
+
+from densiflow.estimators.stored import Format
+from densiflow.operators.state import version1
 from densiflow.operators.state.shard import Shard
 
 PAGE_BYTES = 1024
@@ -17,6 +22,13 @@ PAGE_BYTES = 1024
 MAX_PAGES = 64
 # Python's own cost of a cached model, beside its arrays.
 _OVERHEAD_BYTES = 2048
+
+
+class Page(Struct):
+    entries: bytes
+
+
+PAGE = Format("journal page", 2, Page, (version1.page,), headerless=True)
 
 
 class Model(Protocol):
@@ -29,6 +41,16 @@ class Model(Protocol):
 
 
 M = TypeVar("M", bound=Model)
+
+
+class StreamModels(Protocol):
+    """What a job needs of however a step keeps its streams' models."""
+
+    def expire(self, shard: Shard) -> None:
+        """Counts one sweep, and forgets the streams that have been idle too long."""
+
+    def adopt(self, shard: Shard, estimators: Iterable[tuple[str, Any]]) -> None:
+        """Stores and counts these streams' estimators, in a shard that has no streams yet."""
 
 
 @dataclass(slots=True)
@@ -88,7 +110,7 @@ class Models(ABC, Generic[M]):
                 self.hold(kept)
             kept.journal_bytes += len(entry)
             kept.last_page += entry
-            shard.data.put(_page_key(kept.stream, kept.full_pages), kept.last_page)
+            shard.data.put(_page_key(kept.stream, kept.full_pages), PAGE.pack(Page(kept.last_page)))
             if len(kept.last_page) >= PAGE_BYTES:
                 kept.full_pages += 1
                 kept.last_page = b""
@@ -105,6 +127,24 @@ class Models(ABC, Generic[M]):
         self._cache[kept.stream] = kept
         while self._room < 0 and len(self._cache) > 1:
             self._room += self._cache.popitem(last=False)[1].cached_bytes
+
+    def estimators(self, shard: Shard) -> Iterator[tuple[str, M]]:
+        """Every stream's model, with its journal replayed. Changes nothing."""
+        for stream, _ in shard.seen.items():
+            if saved := shard.data.get(_model_key(stream)):
+                yield stream, self._open(saved, _read_pages(shard, stream))
+
+    def adopt(self, shard: Shard, estimators: Iterable[tuple[str, M]]) -> None:
+        count = 0
+        for stream, model in estimators:
+            model.retune(self.settings)
+            self.record(shard, Kept(stream, model), None)
+            count += 1
+        shard.count_streams(count)
+
+    def expire(self, shard: Shard) -> None:
+        for stream in shard.sweep():
+            self.forget(shard, stream)
 
     def forget(self, shard: Shard, stream: str) -> None:
         if kept := self._cache.pop(stream, None):
@@ -133,7 +173,7 @@ def _page_key(stream: str, page: int) -> str:
 def _read_pages(shard: Shard, stream: str) -> list[bytes]:
     pages: list[bytes] = []
     while page := shard.data.get(_page_key(stream, len(pages))):
-        pages.append(page)
-        if len(page) < PAGE_BYTES:
+        pages.append(PAGE.unpack(page).entries)
+        if len(pages[-1]) < PAGE_BYTES:
             break
     return pages

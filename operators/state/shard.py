@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 import msgspec
 
 from densiflow.estimators.stored import Format
+from densiflow.operators.state import version1
 from densiflow.operators.state.store import MemoryStore, Store
 from densiflow.schemas.errors import UserError
 
@@ -20,10 +21,16 @@ class Header(msgspec.Struct):
     fixed: dict[str, Any]
     streams: int = 0
     sweeps: int = 0
-    next_sweep: int | None = None
+    timers: dict[str, int] = {}
+    """When each is due, in milliseconds since 1970. Flink's own timers carry no name."""
 
 
-HEADER = Format("shard", 1, Header)
+class LastSeen(msgspec.Struct):
+    sweep: int
+
+
+HEADER = Format("shard", 2, Header, (version1.header,))
+LAST_SEEN = Format("last seen", 2, LastSeen, (version1.last_seen,), headerless=True)
 
 
 def shard_of(stream: str, shards: int) -> int:
@@ -32,13 +39,17 @@ def shard_of(stream: str, shards: int) -> int:
 
 
 def check_fit(stored: dict[str, Any], wanted: dict[str, Any]) -> None:
-    """Refuses settings under which the stored models would be wrong."""
+    """Refuses settings under which the stored models would be wrong.
+
+    State that is older than a setting has it unset. So `fixed()` must give a new setting as None
+    where it means what earlier releases did.
+    """
     # As they are once stored, where a tuple is a list.
     stored, wanted = msgspec.json.decode(msgspec.json.encode([stored, wanted]))
     changes = [
-        f"{name} was {stored[name]!r} and is now {wanted[name]!r}"
-        for name in wanted
-        if name in stored and stored[name] != wanted[name]
+        f"{name} was {stored.get(name)!r} and is now {value!r}"
+        for name, value in wanted.items()
+        if stored and stored.get(name) != value
     ]
     if changes:
         raise UserError(
@@ -70,20 +81,31 @@ class Shard:
             self._save_header()
 
     def touch(self, stream: str) -> None:
-        self.seen.put(stream, b"%d" % self.header.sweeps)
+        self.seen.put(stream, LAST_SEEN.pack(LastSeen(self.header.sweeps)))
 
-    def plan_sweep(self, latest: int) -> int:
-        """The time of the next sweep. A plan from before a restart stands, unless it is later."""
-        self.header.next_sweep = min(self.header.next_sweep or latest, latest)
+    def set_timer(self, name: str, time: int) -> bool:
+        """Says whether it was set: an earlier time of the same timer stands."""
+        if name in self.header.timers and self.header.timers[name] <= time:
+            return False
+        self.header.timers[name] = time
         self._save_header()
-        return self.header.next_sweep
+        return True
+
+    def take_timers(self, time: int) -> set[str]:
+        """The names of the timers that are due by `time`, which are then no longer set."""
+        timers = self.header.timers
+        if due := {name for name in timers if timers[name] <= time}:
+            self.header.timers = {name: timers[name] for name in timers if name not in due}
+            self._save_header()
+        return due
 
     def sweep(self) -> list[str]:
         """Counts one sweep, and takes the streams that have been idle too long off the list."""
         self.header.sweeps += 1
-        self.header.next_sweep = None
         oldest = self.header.sweeps - SWEEPS_PER_EXPIRY
-        idle = [stream for stream, sweep in self.seen.items() if int(sweep) < oldest]
+        idle = [
+            stream for stream, last in self.seen.items() if LAST_SEEN.unpack(last).sweep < oldest
+        ]
         for stream in idle:
             self.seen.remove(stream)
         self.header.streams -= len(idle)

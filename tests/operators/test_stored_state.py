@@ -79,11 +79,11 @@ def test_a_classify_shard_opens_with_its_journal_and_its_held_rows():
 
 
 def test_bytes_of_another_kind_or_a_later_release_are_refused():
-    saved = Format("thing", 2, list[int]).pack([1, 2])
+    saved = Format("thing", 2, list[int], (list,)).pack([1, 2])
     for opener, data, words in (
         (Format("thing", 1, list[int]), saved, "saved in format 2"),
-        (Format("other", 2, list[int]), saved, "not a saved other"),
-        (Format("thing", 2, list[int]), saved[:-1], "damaged"),
+        (Format("other", 1, list[int]), saved, "not a saved other"),
+        (Format("thing", 2, list[int], (list,)), saved[:-1], "damaged"),
     ):
         with pytest.raises(StateError, match=words):
             opener.unpack(data)
