@@ -4,15 +4,33 @@ from typing import Annotated, Any
 
 from msgspec import Meta, field, structs
 
+from densiflow.estimators.fusion.results import Label
 from densiflow.estimators.fusion.settings import MAX_FEATURES, FusionSettings
 from densiflow.schemas.base_job import BaseJob, Outputs
-from densiflow.schemas.inputs import Input, KeyedInput
+from densiflow.schemas.inputs import Input, KeyedInput, as_list
 from densiflow.schemas.mapping import Mapping
 from densiflow.schemas.sections import FieldPath, Section, Topic, refuse_repeats, under
 
 
 class Source(KeyedInput, frozen=True, kw_only=True):
     label: FieldPath
+
+
+WithinDays = Annotated[
+    float, Meta(gt=0, le=3650, description="How long a target record is kept for its label.")
+]
+DEFAULT_WITHIN_DAYS = 30.0
+
+
+class Labels(KeyedInput, frozen=True, kw_only=True):
+    """Labels without features, each for the target record that has its id."""
+
+    id: Annotated[FieldPath, Meta(description="The field that holds the target record's id.")]
+    label: FieldPath
+    within_days: WithinDays = DEFAULT_WITHIN_DAYS
+    otherwise: Annotated[
+        Label | None, Meta(description="The label of a record that gets none in time.")
+    ] = None
 
 
 class Features(Section, frozen=True, kw_only=True):
@@ -53,10 +71,11 @@ class ClassifyOutputs(Outputs, frozen=True, kw_only=True):
 
 
 class ClassifyJob(BaseJob, frozen=True, kw_only=True, tag="classify"):
-    """Labels a target topic from a labeled, biased source topic."""
+    """Labels a target topic from a labeled, biased source topic, from labels by id, or both."""
 
-    source: Source
+    source: Source | None = None
     target: KeyedInput
+    labels: Labels | None = None
     features: Features
     output: ClassifyOutputs
     model: FusionSettings = field(default_factory=FusionSettings)
@@ -64,26 +83,39 @@ class ClassifyJob(BaseJob, frozen=True, kw_only=True, tag="classify"):
 
     def __post_init__(self) -> None:
         self._check(self.inputs, self.output)
-        if (self.source.key is None) != (self.target.key is None):
-            raise ValueError("give `key` for both `source` and `target`, or for neither")
-        if self.source.label in self.features.names:
+        if not (self.source or self.labels):
+            raise ValueError("give `source`, `labels` or both")
+        key_fields = len(as_list(self.target.key))
+        if self.source and len(as_list(self.source.key)) != key_fields:
+            raise ValueError(
+                "give `key` for both `source` and `target`, or for neither, with as many fields"
+            )
+        if self.labels and len(as_list(self.labels.key)) not in (0, key_fields):
+            raise ValueError("`labels.key` must have as many fields as `target.key`")
+        if self.source and self.source.label in self.features.names:
             raise ValueError(f"the label {self.source.label!r} cannot be a feature too")
 
     @property
     def inputs(self) -> dict[str, Input]:
-        return {"source": self.source, "target": self.target}
+        return dict(self._keyed_inputs())
+
+    @property
+    def shards_in_use(self) -> int:
+        """A label that names no pair can find its record only if all pairs share a shard."""
+        return 1 if self.labels and self.target.key and not self.labels.key else self.shards
 
     def mappings(self) -> dict[str, Mapping]:
+        """That of `labels` has no features."""
         return {
             name: Mapping(
-                numeric=self.features.numeric,
-                categorical=self.features.categorical,
-                label=self.source.label if side is self.source else None,
+                numeric=[] if side is self.labels else self.features.numeric,
+                categorical=[] if side is self.labels else self.features.categorical,
+                label=side.label if isinstance(side, Source | Labels) else None,
                 key=side.key,
                 time=side.time,
                 id=side.id,
             )
-            for name, side in {"source": self.source, "target": self.target}.items()
+            for name, side in self._keyed_inputs().items()
         }
 
     def fixed(self) -> dict[str, Any]:
@@ -92,9 +124,14 @@ class ClassifyJob(BaseJob, frozen=True, kw_only=True, tag="classify"):
             {
                 "job": self.kind,
                 "shards": self.shards,
-                "source.key": self.source.fixed_key,
-                "source.label": self.source.label,
+                "one shard, for want of labels.key": self.shards_in_use < self.shards or None,
+                "source.key": (self.source or self.target).fixed_key,
             }
+            | ({"source.label": self.source.label} if self.source else {})
             | under("features", structs.asdict(self.features))
             | under("model", self.model.fixed())
         )
+
+    def _keyed_inputs(self) -> dict[str, KeyedInput]:
+        sides = {"source": self.source, "target": self.target, "labels": self.labels}
+        return {name: side for name, side in sides.items() if side}

@@ -1,13 +1,16 @@
 """The classify step's records in columns."""
 
+from enum import IntEnum
 from itertools import repeat
 from operator import is_not
+from typing import Any
 
 import numpy as np
+from msgspec import structs
 from numpy.typing import NDArray
 
 from densiflow.estimators.stored import Format
-from densiflow.schemas.block import Block, Objects
+from densiflow.schemas.block import Block, Objects, same
 
 
 class FeatureBlock(Block, kw_only=True):
@@ -26,4 +29,65 @@ class FeatureBlock(Block, kw_only=True):
         return np.fromiter(map(is_not, self.labels.tolist(), repeat(None)), bool, len(self.labels))
 
 
+class Role(IntEnum):
+    """Which input a row is of. Rows with one timestamp go in this order."""
+
+    SOURCE = 0
+    TARGET = 1
+    LABEL = 2
+
+
+class PlacedBlock(FeatureBlock, kw_only=True):
+    """Rows with where each came from, which settles their order and names them in dead letters."""
+
+    roles: NDArray[np.int8]
+    timestamps: NDArray[np.int64]
+    topics: Objects
+    """Or the file's name."""
+    partitions: NDArray[np.int64]
+    """`NO_PARTITION` in a file."""
+    offsets: NDArray[np.int64]
+    """Or the file's row numbers."""
+
+    @classmethod
+    def of_topics(
+        cls,
+        rows: FeatureBlock,
+        *,
+        timestamps: NDArray[np.int64],
+        topics: Objects,
+        partitions: NDArray[np.int64],
+        offsets: NDArray[np.int64],
+        payloads: Objects,
+    ) -> "PlacedBlock":
+        """Rows without features are labels by id."""
+        labeled = Role.SOURCE if rows.numbers.size + rows.categories.size else Role.LABEL
+        is_labeled = rows.is_source
+        return cls(
+            **structs.asdict(rows)
+            | {
+                "places": np.column_stack([timestamps, partitions, offsets]),
+                "payloads": np.where(is_labeled, payloads, same(None, len(rows))),
+            },
+            roles=np.where(is_labeled, labeled, Role.TARGET).astype(np.int8),
+            timestamps=timestamps,
+            topics=topics,
+            partitions=partitions,
+            offsets=offsets,
+        )
+
+    @classmethod
+    def of_file(cls, rows: FeatureBlock, name: str, numbers: NDArray[Any]) -> "PlacedBlock":
+        count = len(rows)
+        return cls.of_topics(
+            structs.replace(rows, keys=same(None, count)),
+            timestamps=np.nan_to_num(rows.times).astype(np.int64),
+            topics=same(name, count),
+            partitions=np.full(count, NO_PARTITION),
+            offsets=numbers.astype(np.int64),
+            payloads=same(None, count),
+        )
+
+
+NO_PARTITION = -1
 FEATURE_BLOCK = Format("block", 1, FeatureBlock)

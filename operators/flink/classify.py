@@ -39,7 +39,11 @@ class ClassifyFunction(Sharded, KeyedCoProcessFunction):  # type: ignore[misc]
 
         job = self._job
         self._step = ClassifyStep(
-            job.model, job.features, job.source.title, job.output.topics, self._cache_bytes
+            job.model,
+            job.features,
+            (job.source or job.target).title,
+            job.output.topics,
+            self._cache_bytes,
         )
         self._models = self._step.models
         self._queues: dict[int, _Queues] = {}
