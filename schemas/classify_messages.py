@@ -24,7 +24,7 @@ class Reason(Struct, gc=False):
     """A feature that drove a prediction."""
 
     feature: str
-    effect: Annotated[float, Meta(description="How far it moved the label's probability.")]
+    effect: Annotated[float, Meta(description="The log odds that its value adds to the label.")]
 
 
 class Prediction(Struct, gc=False):
@@ -94,6 +94,13 @@ class Health(Struct):
     class_mix: Annotated[
         list[ClassShare], Meta(description="Each class's estimated share of the target.")
     ] = []
+    mix_basis: Annotated[
+        Literal["source", "estimated", "given", "unsettled"] | None,
+        Meta(description="The class mix that the probabilities go by."),
+    ] = None
+    threshold: Annotated[
+        float | None, Meta(description="The probability from which the positive class is given.")
+    ] = None
     measured: Annotated[Measured | None, Meta(description="Null without true labels.")] = None
     labels: Annotated[LabelCounts | None, Meta(description="Only with labels by id.")] = None
     warnings: Annotated[list[str], Meta(description="Reasons for doubt, in words.")] = []
@@ -111,6 +118,7 @@ class Event(Struct):
     features: Annotated[list[str], Meta(description="The features that moved.")] = []
     health: Annotated[Health | None, Meta(description="Only in a status.")] = None
     schema_version: Literal[1] = 1
+    categories: Annotated[list[str], Meta(description="Those that the source never showed.")] = []
 
 
 class Weighted(Struct):
