@@ -9,7 +9,7 @@ import numpy as np
 from msgspec import structs
 from numpy.typing import NDArray
 
-from densiflow.estimators.stored import Format
+from densiflow.estimators.stored import Format, as_array
 from densiflow.schemas.block import Block, Objects, same
 
 
@@ -87,6 +87,20 @@ class PlacedBlock(FeatureBlock, kw_only=True):
             offsets=numbers.astype(np.int64),
             payloads=same(None, count),
         )
+
+
+def upgrade_block(old: dict[str, Any]) -> dict[str, Any]:
+    """From version 1, which kept no topic, and a record's place in one array."""
+    is_source = np.not_equal(as_array(old["labels"]), np.array(None))
+    timestamps, partitions, offsets = as_array(old["places"]).T
+    return old | {
+        "payloads": old["payloads"] or same(None, len(is_source)),
+        "roles": np.where(is_source, Role.SOURCE, Role.TARGET).astype(np.int8),
+        "timestamps": timestamps,
+        "topics": np.where(is_source, "source", "target").astype(object),
+        "partitions": partitions,
+        "offsets": offsets,
+    }
 
 
 NO_PARTITION = -1

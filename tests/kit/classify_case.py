@@ -12,6 +12,14 @@ from densiflow.schemas.feature_block import FeatureBlock
 from tests.kit.cases import Case
 
 
+def classified(rows, features, model):
+    """The step's output for any `FeatureBlock`, from a fresh start."""
+    shard, output = Shard.in_memory({}), Output()
+    step = ClassifyStep(model, features, "source", [], np.inf)
+    step.process(shard, WaitingRoom(shard, 10_000), rows, output)
+    return output
+
+
 class ClassifyCase(Case):
     """Its rows go to the partitions in turn, so that the watermark alone orders them."""
 
