@@ -6,8 +6,9 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from densiflow.estimators.fusion.fusion import Fusion
     from densiflow.estimators.gleam.gleam import Gleam
+    from densiflow.estimators.monitor.monitor import Monitor
 
-__all__ = ["Fusion", "Gleam"]
+__all__ = ["Fusion", "Gleam", "Monitor"]
 
 
 def __getattr__(name: str) -> object:

@@ -1,0 +1,1 @@
+"""Measures Monitor on labeled and generated streams: python -m benchmarks.monitor --help."""

@@ -1,0 +1,1 @@
+"""Monitor: densities that know the time, and alerts."""
