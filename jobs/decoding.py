@@ -13,6 +13,7 @@ from pyflink.table.udf import ScalarFunction, udf
 from densiflow.jobs import java
 from densiflow.operators import worker
 from densiflow.operators.decode import Decoder, KafkaRecords, decoders
+from densiflow.schemas.block import objects
 from densiflow.schemas.decoded import DECODED_VALUES
 from densiflow.schemas.job import Job
 
@@ -39,6 +40,8 @@ class _Batcher(ScalarFunction):  # type: ignore[misc]
     def __init__(self, decoder: Decoder, shard_keys: list[int]) -> None:
         self._decoder = decoder
         self._shard_keys = shard_keys
+        # With `each` there may be more shards than records, so the first row holds a map of all.
+        self.fans_out = bool(decoder.mapping and decoder.mapping.each)
 
     def is_deterministic(self) -> bool:
         """Otherwise the planner may run it again after the filter, and lose records."""
@@ -71,21 +74,31 @@ class _Batcher(ScalarFunction):  # type: ignore[misc]
             topic.to_numpy(object),
             schema_id.to_numpy(object, na_value=None),
         )
-        shards = np.full(len(key), -1, np.int32)
-        packed = np.full(len(key), None)
-        # There are never more shards in it than records.
-        for row, (shard, part) in enumerate(self._decoder(records).items()):
-            shards[row], packed[row] = self._shard_keys[shard], DECODED_VALUES.pack(part)
+        parts = {
+            self._shard_keys[shard]: DECODED_VALUES.pack(part)
+            for shard, part in self._decoder(records).items()
+        }
+        if self.fans_out:
+            return pd.Series([list(parts.items()), *[None] * (len(key) - 1)])
+        shards, packed = np.full(len(key), -1, np.int32), np.full(len(key), None)
+        shards[: len(parts)], packed[: len(parts)] = list(parts), objects(parts.values())
         return pd.DataFrame({"shard": shards, "decoded": packed})
 
 
 def _decode(
     tables: StreamTableEnvironment, records: Table, batcher: _Batcher, name: str
 ) -> DataStream:
-    shipment = DataTypes.ROW(
-        [DataTypes.FIELD("shard", DataTypes.INT()), DataTypes.FIELD("decoded", DataTypes.BYTES())]
-    )
-    decode = udf(batcher, result_type=shipment, func_type="pandas", name=f"decode_{name}")
     columns = map(col, ("key", "payload", "partition", "offset", "timestamp", "topic", "schema_id"))
-    filled = records.map(decode(*columns)).alias("shard", "decoded").where(col("shard") >= 0)
+    shard, part = DataTypes.INT(), DataTypes.BYTES()
+    answer = DataTypes.ROW([DataTypes.FIELD("shard", shard), DataTypes.FIELD("decoded", part)])
+    if batcher.fans_out:
+        answer = DataTypes.MAP(shard.not_null(), part)
+    decode = udf(batcher, result_type=answer, func_type="pandas", name=f"decode_{name}")
+    if batcher.fans_out:
+        maps = records.select(decode(*columns).alias("parts"))
+        filled = tables.sql_query(
+            f"SELECT shard, decoded FROM {maps} CROSS JOIN UNNEST(parts) AS part(shard, decoded)"
+        )
+    else:
+        filled = records.map(decode(*columns)).alias("shard", "decoded").where(col("shard") >= 0)
     return tables.to_append_stream(filled, Types.ROW([Types.INT(), _BYTES]))

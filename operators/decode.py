@@ -18,6 +18,7 @@ from densiflow.schemas.codecs.json_fields import json_columns
 from densiflow.schemas.codecs.registry import Registry
 from densiflow.schemas.decoded import Decoded
 from densiflow.schemas.density_job import DensityJob, principal_components
+from densiflow.schemas.feature_block import PlacedBlock
 from densiflow.schemas.job import Job
 from densiflow.schemas.limits import MAX_KEY_BYTES
 from densiflow.schemas.mapping import DEFAULT_STREAM, Mapping, pluck
@@ -114,13 +115,16 @@ class Decoder:
         if mapping.is_density:
             return mapping.value_block(block, columns, problems)
         rows = mapping.feature_block(block, columns, problems)
-        # A future timestamp would be held for good, so its record goes first.
-        timestamps = np.where(in_future(records.timestamps), 0, records.timestamps)
-        places = np.column_stack([timestamps, records.partitions, records.offsets])
-        payloads = records.payloads if mapping.label else np.full(count, None)
-        rows.places = np.delete(places, list(problems), axis=0)
-        rows.payloads = np.delete(payloads, list(problems))
-        return rows
+        kept = KafkaRecords(*(np.delete(column, list(problems)) for column in records))
+        return PlacedBlock.of_topics(
+            rows,
+            # A future timestamp would be held for good, so its record goes first.
+            timestamps=np.where(in_future(kept.timestamps), 0, kept.timestamps),
+            topics=kept.topics,
+            partitions=kept.partitions,
+            offsets=kept.offsets,
+            payloads=kept.payloads,
+        )
 
     def _by_shard(self, block: Block) -> dict[int, Block]:
         streams, codes = factorize(block.streams)
@@ -148,11 +152,12 @@ def decoders(job: Job) -> dict[str, Decoder]:
     """The decoder of each of a job's inputs."""
     mappings = job.mappings()
     shape = (1, 1)
+    shards = job.shards if isinstance(job, DensityJob) else job.shards_in_use
     if isinstance(job, DensityJob):
-        dimensions = len(job.input.values)
+        dimensions = len(job.input.dimensions)
         shape = dimensions, principal_components(job.model, dimensions) or dimensions
     return {
-        name: Decoder(job.shards, codec(job, source.format), mappings.get(name), shape)
+        name: Decoder(shards, codec(job, source.format), mappings.get(name), shape)
         for name, source in job.inputs.items()
     }
 

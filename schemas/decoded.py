@@ -1,12 +1,12 @@
 """What crosses from a job's decoding stage to its keyed step."""
 
-from typing import Generic, TypeVar
+from typing import Any, Generic, TypeVar
 
 from msgspec import Struct
 
 from densiflow.estimators.stored import Format
 from densiflow.schemas.block import Block
-from densiflow.schemas.feature_block import FeatureBlock
+from densiflow.schemas.feature_block import PlacedBlock, upgrade_block
 from densiflow.schemas.messages import DeadLetter, Query
 
 B = TypeVar("B", bound=Block)
@@ -20,6 +20,10 @@ class Decoded(Struct, Generic[B]):
     dead_letters: list[tuple[bytes | None, DeadLetter]] = []
 
 
+def _upgrade_features(old: dict[str, Any]) -> dict[str, Any]:
+    return old | {"block": old["block"] and upgrade_block(old["block"])}
+
+
 # An unaligned checkpoint stores these, so they keep the name that they were released under.
-DECODED_VALUES = Format("parcel", 1, Decoded[Block])
-DECODED_FEATURES = Format("parcel", 1, Decoded[FeatureBlock])
+DECODED_VALUES = Format("parcel", 2, Decoded[Block], (dict,))
+DECODED_FEATURES = Format("parcel", 2, Decoded[PlacedBlock], (_upgrade_features,))

@@ -91,9 +91,15 @@ class DensityJob(BaseJob, frozen=True, kw_only=True, tag="density"):
 
     def mappings(self) -> dict[str, Mapping]:
         source = self.input
-        return {
-            "input": Mapping(values=source.values, key=source.key, time=source.time, id=source.id)
-        }
+        mapping = Mapping(
+            values=as_list(source.value),
+            each=as_list(source.each),
+            key=source.key,
+            time=source.time,
+            id=source.id,
+            one_stream=source.one_stream,
+        )
+        return {"input": mapping}
 
     def fixed(self) -> dict[str, Any]:
         """What stored state depends on."""

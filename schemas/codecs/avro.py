@@ -25,6 +25,16 @@ _PRIMITIVES: dict[type[inspect.Type], str] = {
     inspect.StrType: "string",
     inspect.BytesType: "bytes",
 }
+_EMPTY: dict[str, Any] = {
+    "null": None,
+    "boolean": False,
+    "long": 0,
+    "double": 0.0,
+    "string": "",
+    "bytes": "",
+    "array": [],
+    "map": {},
+}
 
 
 class AvroDecoder:
@@ -87,10 +97,27 @@ def avro_encoder(message: type[Message], schema_id: int) -> Callable[[Message], 
 
 def avro_schema(message: type[Any]) -> dict[str, Any]:
     """The Avro schema with the same fields as a message's JSON."""
-    return dict(_avro_type(inspect.type_info(message), set()), namespace="densiflow")
+    return dict(_avro_type(inspect.type_info(message), {}), namespace="densiflow")
 
 
-def _avro_type(kind: inspect.Type, defined: set[str]) -> Any:
+def _avro_field(field: inspect.Field, defined: dict[str, Any]) -> dict[str, Any]:
+    """Each has a default, so that a registry takes a schema with new fields as compatible."""
+    avro_type = _avro_type(field.type, defined)
+    # A union's default is of its first type.
+    first = avro_type[0] if isinstance(avro_type, list) else avro_type
+    declared = first != "null" and isinstance(field.default, str | int | float)
+    default = field.default if declared else _empty(first, defined)
+    return {"name": field.name, "type": avro_type, "default": default}
+
+
+def _empty(avro_type: Any, defined: dict[str, Any]) -> Any:
+    avro_type = defined.get(avro_type, avro_type) if isinstance(avro_type, str) else avro_type
+    if isinstance(avro_type, dict) and avro_type["type"] == "record":
+        return {field["name"]: field["default"] for field in avro_type["fields"]}
+    return _EMPTY[avro_type if isinstance(avro_type, str) else avro_type["type"]]
+
+
+def _avro_type(kind: inspect.Type, defined: dict[str, Any]) -> Any:
     match kind:
         case inspect.Metadata():
             return _avro_type(kind.type, defined)
@@ -111,7 +138,7 @@ def _avro_type(kind: inspect.Type, defined: set[str]) -> Any:
             name = kind.cls.__name__
             if name in defined:
                 return name
-            defined.add(name)
-            fields = [{"name": f.name, "type": _avro_type(f.type, defined)} for f in kind.fields]
-            return {"type": "record", "name": name, "fields": fields}
+            fields = [_avro_field(field, defined) for field in kind.fields]
+            defined[name] = {"type": "record", "name": name, "fields": fields}
+            return defined[name]
     return _PRIMITIVES[type(kind)]

@@ -40,7 +40,7 @@ def decode(decoder, keys, payloads):
             same(None, len(keys)),
         )
     )
-    stored = DECODED_VALUES if decoder.mapping and decoder.mapping.values else DECODED_FEATURES
+    stored = DECODED_FEATURES if decoder is CLASSIFY else DECODED_VALUES
     return {shard: stored.unpack(stored.pack(part)) for shard, part in parts.items()}
 
 
