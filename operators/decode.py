@@ -40,6 +40,9 @@ class KafkaRecords(NamedTuple):
     schema_ids: Objects
     """The header `SCHEMA_ID_HEADER`, where a record has it."""
 
+    def take(self, rows: NDArray[np.intp]) -> "KafkaRecords":
+        return self._make(column[rows] for column in self)
+
 
 @dataclass(frozen=True)
 class Decoder:
@@ -115,7 +118,7 @@ class Decoder:
         if mapping.is_density:
             return mapping.value_block(block, columns, problems)
         rows = mapping.feature_block(block, columns, problems)
-        kept = KafkaRecords(*(np.delete(column, list(problems)) for column in records))
+        kept = records.take(np.delete(np.arange(count), list(problems)))
         return PlacedBlock.of_topics(
             rows,
             # A future timestamp would be held for good, so its record goes first.
