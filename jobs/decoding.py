@@ -20,9 +20,10 @@ from densiflow.schemas.decoded import DECODED_VALUES, Decoded
 from densiflow.schemas.density_job import DensityJob
 from densiflow.schemas.job import Job
 
-# While records flow, a shard that gets none is sent an empty element this often. It can then tell
+# While records flow, a shard that gets none is sent an empty part this often. It can then tell
 # streams that have stopped from a topic that has.
 PULSE_SECONDS = 1.0
+_PULSE = DECODED_VALUES.pack(Decoded())
 _KAFKA_COLUMNS = ("key", "payload", "partition", "offset", "timestamp", "topic", "schema_id")
 
 
@@ -114,7 +115,7 @@ class _Batcher(ScalarFunction):  # type: ignore[misc]
         }
         if (now := time.monotonic()) >= self._next_pulse:
             self._next_pulse = now + PULSE_SECONDS
-            parts = dict.fromkeys(self._shard_keys, b"") | parts
+            parts = dict.fromkeys(self._shard_keys, _PULSE) | parts
         answers = np.full(len(rows), None)
         answers[0] = list(parts.items())
         return pd.Series(answers)
