@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -40,7 +41,7 @@ def decoded(
 ) -> dict[str, DataStream]:
     """Each input, a table of Kafka records, decoded and cut by shard."""
     feeds = {
-        name: Feed(inputs[name], list(map(col, _KAFKA_COLUMNS)), _KafkaColumns(decoder))
+        name: Feed(inputs[name], list(map(col, _KAFKA_COLUMNS)), partial(_kafka, decoder))
         for name, decoder in decoders(job).items()
     }
     return by_shard(job, tables, feeds)
@@ -66,21 +67,18 @@ def by_shard(
     return streams
 
 
-class _KafkaColumns(NamedTuple):
-    decoder: Decoder
-
-    def __call__(self, *columns: Any) -> dict[int, Decoded[Any]]:
-        key, payload, partition, offset, timestamp, topic, schema_id = columns
-        records = KafkaRecords(
-            keys=key.to_numpy(object, na_value=None),
-            payloads=payload.to_numpy(),
-            partitions=partition.to_numpy(np.int64),
-            offsets=offset.to_numpy(),
-            timestamps=timestamp.array.as_unit("ms").asi8,
-            topics=topic.to_numpy(),
-            schema_ids=schema_id.to_numpy(object, na_value=None),
-        )
-        return self.decoder(records)
+def _kafka(decoder: Decoder, *columns: Any) -> dict[int, Decoded[Any]]:
+    key, payload, partition, offset, timestamp, topic, schema_id = columns
+    records = KafkaRecords(
+        keys=key.to_numpy(object, na_value=None),
+        payloads=payload.to_numpy(),
+        partitions=partition.to_numpy(np.int64),
+        offsets=offset.to_numpy(),
+        timestamps=timestamp.array.as_unit("ms").asi8,
+        topics=topic.to_numpy(),
+        schema_ids=schema_id.to_numpy(object, na_value=None),
+    )
+    return decoder(records)
 
 
 class _Batcher(ScalarFunction):  # type: ignore[misc]

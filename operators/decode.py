@@ -41,7 +41,8 @@ class KafkaRecords(NamedTuple):
     """The header `SCHEMA_ID_HEADER`, where a record has it."""
 
     def take(self, rows: NDArray[np.intp]) -> "KafkaRecords":
-        return self._make(column[rows] for column in self)
+        columns: list[Any] = [column[rows] for column in self]
+        return KafkaRecords(*columns)
 
 
 @dataclass(frozen=True)
