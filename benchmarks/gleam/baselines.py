@@ -4,6 +4,7 @@ import numpy as np
 
 from densiflow.estimators.gleam.numerics import Floats, Indices
 from densiflow.estimators.gleam.paper.regions import Moments
+from densiflow.estimators.gleam.rows import CENTRE
 
 
 def regularize_by_scan(regions: Floats) -> Floats:
@@ -19,7 +20,7 @@ def regularize_by_scan(regions: Floats) -> Floats:
 
 def locate_by_scan(regions: Floats, centres: Floats) -> Indices:
     """The region of each kernel, by trying them all."""
-    return np.asarray(np.abs(centres[:, None] - regions[1]).argmin(axis=1))
+    return np.asarray(np.abs(centres[:, None] - regions[CENTRE]).argmin(axis=1))
 
 
 def kernel_sum(x: Floats, kernels: Floats, epanechnikov: bool) -> Floats:

@@ -15,6 +15,7 @@ from densiflow.estimators.gleam.density.model import Model
 from densiflow.estimators.gleam.numerics import Floats
 from densiflow.estimators.gleam.paper import estimator as paper
 from densiflow.estimators.gleam.paper import regions as paper_regions
+from densiflow.estimators.gleam.rows import REGION_BANDWIDTH
 from densiflow.estimators.gleam.settings import Base, GleamSettings
 from densiflow.estimators.gleam.warps import LINEAR, Warp
 
@@ -148,12 +149,12 @@ def _query_rates(base: Base, x: Floats) -> dict[str, float]:
 
     def query(heap: bool, hybrid: bool) -> Floats:
         regularize = paper_regions.regularize if heap else baselines.regularize_by_scan
-        locate = paper_regions.locate if hybrid else baselines.locate_by_scan
+        locate = paper_regions.region_of if hybrid else baselines.locate_by_scan
         local = regularize(summary.seeds[0])
         regions = paper.scott_regions(
             local, factor, len(x) if base == "cluster" else len(weights), 1
         )
-        kernels = np.array([weights, centres, regions[3, locate(local, centres)]])
+        kernels = np.array([weights, centres, regions[REGION_BANDWIDTH, locate(local, centres)]])
         if not hybrid:
             return baselines.kernel_sum(grid, kernels, epanechnikov)
         frame = model.size, model.extent, model.bounds, model.floor, Warp(LINEAR, 0.0, 1.0)

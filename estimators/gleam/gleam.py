@@ -4,20 +4,19 @@ import copy
 import math
 from typing import Any
 
-import msgspec
 import numpy as np
 from numpy.typing import ArrayLike
 
 from densiflow.estimators.gleam import parts
 from densiflow.estimators.gleam.density.density import Density
+from densiflow.estimators.gleam.history import TICKS
 from densiflow.estimators.gleam.inputs import as_times, as_values, within
-from densiflow.estimators.gleam.memory import TICKS, Memory
 from densiflow.estimators.gleam.numerics import Floats
-from densiflow.estimators.gleam.parts import AnyDensity, AnyModel
+from densiflow.estimators.gleam.parts import AnyDensity
 from densiflow.estimators.gleam.schedule import YOUNG, Schedule, warm_up
 from densiflow.estimators.gleam.scores import Region, Scores, warming_up
 from densiflow.estimators.gleam.settings import MAX_MAGNITUDE, Base, GleamSettings
-from densiflow.estimators.stored import Format
+from densiflow.estimators.gleam.state import GLEAM, State
 
 # Queries reuse a fit until the values that it lacks are about this share of those remembered.
 QUERY_LAG = 0.04
@@ -25,21 +24,6 @@ QUERY_LAG = 0.04
 MOST_DRAWS = 2**17
 # What the Python objects of an estimator take, besides their arrays.
 OBJECT_BYTES = 1500
-
-
-class _State(msgspec.Struct, array_like=True):
-    settings: GleamSettings
-    count: int = 0
-    revision: int = 0
-    # The tick of forgetting that the latest value fell in.
-    tick: float = -math.inf
-    memory: Memory = msgspec.field(default_factory=Memory)
-    schedule: Schedule = msgspec.field(default_factory=Schedule)
-    # What `score_then_learn` scores with.
-    model: AnyModel | None = None
-
-
-_FORMAT = Format("gleam", 1, _State)
 
 
 class Gleam:
@@ -59,7 +43,7 @@ class Gleam:
     """
 
     __slots__ = ("_queried", "_scoring", "_state")
-    _state: _State
+    _state: State
     # Both densities are rebuilt from the state when needed. The second has the version it fits.
     _scoring: AnyDensity | None
     _queried: tuple[tuple[int, int], AnyDensity | None]
@@ -68,7 +52,7 @@ class Gleam:
         if unknown := settings.keys() - set(GleamSettings.__struct_fields__):
             known = ", ".join(GleamSettings.__struct_fields__)
             raise TypeError(f"unknown setting {min(unknown)!r}; the settings are {known}")
-        self._adopt(_State(GleamSettings(**settings)))
+        self._adopt(State(GleamSettings(**settings)))
 
     @classmethod
     def paper(cls, base: Base = "cluster", **settings: Any) -> "Gleam":
@@ -77,20 +61,29 @@ class Gleam:
 
     @classmethod
     def from_settings(cls, settings: GleamSettings) -> "Gleam":
-        return cls.__new__(cls)._adopt(_State(settings))
+        return cls.from_state(State(settings))
+
+    @classmethod
+    def from_state(cls, state: State) -> "Gleam":
+        """Takes the state over. It is for estimators that store a Gleam within their own."""
+        return cls.__new__(cls)._adopt(state)
 
     @classmethod
     def from_bytes(cls, data: bytes) -> "Gleam":
-        return cls.__new__(cls)._adopt(_FORMAT.unpack(data))
+        return cls.from_state(GLEAM.unpack(data))
 
     def to_bytes(self) -> bytes:
-        return _FORMAT.pack(self._state)
+        return GLEAM.pack(self._state)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self).from_bytes, (self.to_bytes(),)
 
     def __repr__(self) -> str:
         return f"<Gleam ({self.settings.estimator}) of {self.count:,} values>"
+
+    @property
+    def state(self) -> State:
+        return self._state
 
     @property
     def settings(self) -> GleamSettings:
@@ -104,7 +97,7 @@ class Gleam:
     @property
     def dimensions(self) -> int:
         """The number of dimensions of the values, or 0 before the first."""
-        return self._state.memory.dimensions
+        return self._state.history.dimensions
 
     @property
     def revision(self) -> int:
@@ -114,7 +107,7 @@ class Gleam:
     @property
     def nbytes(self) -> int:
         """An estimate of the memory held."""
-        held = (self._state.memory, self._state.model, self._scoring, self._queried[1])
+        held = (self._state.history, self._state.model, self._scoring, self._queried[1])
         return OBJECT_BYTES + sum(part.nbytes for part in held if part is not None)
 
     def retune(self, settings: GleamSettings) -> None:
@@ -133,7 +126,7 @@ class Gleam:
     def learn_many(self, x: ArrayLike, times: ArrayLike | None = None) -> None:
         """Learns values of shape (n,) or (n, d). Forgetting by event time needs `times`."""
         state = self._state
-        values = as_values(x, state.memory.dimensions)
+        values = as_values(x, state.history.dimensions)
         if (
             state.settings.bounds
             and not (possible := within(values, parts.limits(state.settings))).all()
@@ -155,7 +148,7 @@ class Gleam:
         The result does not depend on how a stream is cut into calls. A value outside the declared
         bounds has a density and a p-value of 0, and is not learnt.
         """
-        values = as_values(x, self._state.memory.dimensions)
+        values = as_values(x, self._state.history.dimensions)
         ticks, start, runs = self._begin(values, times), 0, []
         while start < len(values):
             runs.append(self._score_run(values[start : start + self._advance(ticks, start)]))
@@ -163,6 +156,13 @@ class Gleam:
         if len(runs) == 1:
             return runs[0]
         return Scores(*map(np.concatenate, zip(*runs, strict=True))) if runs else warming_up(values)
+
+    def refit(self) -> AnyDensity | None:
+        """Reviews the scoring density now, with a full fit if it needs one, and returns it."""
+        self._state.history.flush(self.settings)
+        self._state.revision += 1
+        self._review(full=True)
+        return self.scoring_density
 
     @property
     def scoring_density(self) -> AnyDensity | None:
@@ -179,12 +179,12 @@ class Gleam:
         counts: it has all of the first 50, and never lacks more than the latest 4%.
         """
         state = self._state
-        memory, waiting = state.memory, state.memory.waiting
-        lacking = (memory.flushed + waiting) % _round_step(QUERY_LAG * (memory.weight + waiting))
+        history, waiting = state.history, state.history.waiting
+        lacking = (history.flushed + waiting) % _round_step(QUERY_LAG * (history.weight + waiting))
         version = (state.revision, max(waiting - lacking, 0))
         cached, density = self._queried
         if density is None or cached != version:
-            summary, inflation = memory.recall(state.settings, version[1])
+            summary, inflation = history.recall(state.settings, version[1])
             density = parts.density_of(parts.fit(summary, inflation, state.settings, quick=False))
             self._queried = version, density
         return density
@@ -222,19 +222,19 @@ class Gleam:
             raise ValueError(f"cannot merge {self.dimensions} dimensions with {other.dimensions}")
         settings, count = self.settings, self.count + other.count
         tick = max(self._state.tick, other._state.tick)
-        memories = []
+        histories = []
         for state in (self._state, other._state):
-            memory = copy.copy(state.memory)
-            memory.flush(settings)
+            history = copy.copy(state.history)
+            history.flush(settings)
             if _tick_seconds(settings) and -math.inf < state.tick < tick:
-                memory.age(settings, int(tick - state.tick))
-            memories.append(memory)
+                history.age(settings, int(tick - state.tick))
+            histories.append(history)
         if length := settings.window or settings.half_life:
             tick = float((count - 1) * TICKS // length)
-        merged = _State(settings, count, tick=tick, memory=memories[0].merged(memories[1]))
-        return type(self).__new__(type(self))._adopt(merged)
+        merged = State(settings, count, tick=tick, history=histories[0].merged(histories[1]))
+        return self.from_state(merged)
 
-    def _adopt(self, state: _State) -> "Gleam":
+    def _adopt(self, state: State) -> "Gleam":
         self._state, self._scoring, self._queried = state, None, ((0, 0), None)
         return self
 
@@ -248,8 +248,8 @@ class Gleam:
         state, ticks = self._state, None
         if seconds := _tick_seconds(state.settings):
             ticks = np.maximum.accumulate(as_times(times, len(values)) // seconds)
-        if not state.memory.dimensions and len(values):
-            state.memory.dimensions = values.size // len(values)
+        if not state.history.dimensions and len(values):
+            state.history.dimensions = values.size // len(values)
         return ticks
 
     def _advance(self, ticks: Floats | None, start: int) -> int:
@@ -263,24 +263,24 @@ class Gleam:
             tick = state.count * TICKS // length
             left = -(-(tick + 1) * length // TICKS) - state.count
         else:
-            return state.memory.room(settings)
+            return state.history.room(settings)
         if tick > state.tick:
             if state.tick > -math.inf:
                 passed = int(min(tick - state.tick, 1e6))
-                state.memory.age(settings, passed)
+                state.history.age(settings, passed)
                 state.schedule.ticks = max(state.schedule.ticks - passed, 0)
                 state.revision += 1
             state.tick = float(tick)
-        return min(left, state.memory.room(settings))
+        return min(left, state.history.room(settings))
 
     def _learn(self, values: Floats, seen: int) -> None:
         state = self._state
         state.count += seen
         state.schedule.values -= seen
         state.schedule.learnt += len(values)
-        state.memory.pending += values.data
-        if state.memory.room(state.settings) == 0:
-            state.memory.flush(state.settings)
+        state.history.pending += values.data
+        if state.history.room(state.settings) == 0:
+            state.history.flush(state.settings)
             state.revision += 1
 
     def _score_run(self, values: Floats) -> Scores:
@@ -315,23 +315,25 @@ class Gleam:
         state, rate = self._state, self.settings.outlier_rate
         count = min(int(state.schedule.learnt / (1 - rate)), MOST_DRAWS)
         draws = np.clip(density.sample(count, state.count), -MAX_MAGNITUDE, MAX_MAGNITUDE)
-        state.memory.pending += draws[density.p_value(draws) < rate].tobytes()
-        state.memory.flush(self.settings)
+        state.history.pending += draws[density.p_value(draws) < rate].tobytes()
+        state.history.flush(self.settings)
 
-    def _review(self) -> None:
+    def _review(self, full: bool = False) -> None:
         """Replaces the scoring model unless it still fits, and plans the next review."""
         state, density = self._state, self.scoring_density
-        settings, memory = state.settings, state.memory
+        settings, history = state.settings, state.history
         if density and not settings.learn_outliers:
             self._restore_tails(density)
-        weight = memory.weight + memory.waiting
+        weight = history.weight + history.waiting
         if (missing := warm_up(settings) - weight) > 0:
             state.model = self._scoring = None
             state.schedule = Schedule(values=math.ceil(missing), ticks=1)
         else:
-            summary, inflation = memory.recall(settings, memory.waiting)
+            summary, inflation = history.recall(settings, history.waiting)
             if not (passed := state.schedule.may_keep(density, summary, inflation)):
-                state.model = parts.fit(summary, inflation, settings, quick=weight < YOUNG)
+                state.model = parts.fit(
+                    summary, inflation, settings, quick=weight < YOUNG and not full
+                )
                 self._scoring = None
             state.schedule.restart(weight, settings, passed)
         state.revision += density is not None or state.model is not None

@@ -61,7 +61,8 @@ def as_times(times: ArrayLike | None, count: int) -> Floats:
 
 def within(values: Floats, bounds: tuple[float, float]) -> Mask:
     """Which values, or which whole rows, lie within the bounds."""
-    inside: Mask = (values >= bounds[0]) & (values <= bounds[1])
+    low, high = bounds
+    inside: Mask = (values >= low) & (values <= high)
     return inside if values.ndim == 1 else np.asarray(inside.all(axis=1))
 
 

@@ -1,17 +1,18 @@
 """Which summary, fit and density serve which settings.
 
-Every summary is immutable, and has `weight`, `nbytes`, `absorbed(values, seen)`, `faded(factor)`,
-`thinned()` (for a closed pane of a window) and `joined(others)`.
+The default (`fit/`) and the paper (`paper/`) know nothing of each other. Both build on
+`summaries/` and `density/`, and meet only here.
 """
 
 import math
+from typing import Any, Protocol
 
 import msgspec
 import numpy as np
 
 from densiflow.estimators.gleam.density.density import Density
 from densiflow.estimators.gleam.density.joint_density import JointDensity
-from densiflow.estimators.gleam.density.joint_model import JointModel
+from densiflow.estimators.gleam.density.joint_model import JointModel, Projection
 from densiflow.estimators.gleam.density.model import Model
 from densiflow.estimators.gleam.fit.fitting import fit_clusters
 from densiflow.estimators.gleam.fit.joint_fitting import fit_cells
@@ -21,7 +22,8 @@ from densiflow.estimators.gleam.summaries.cells import Cells
 from densiflow.estimators.gleam.summaries.clusters import Clusters
 from densiflow.estimators.gleam.summaries.projection import Axes, Projected
 
-Summary = Clusters | Cells | Seeded | Projected
+# Stored state names each kind of part that it may hold.
+AnySummary = Clusters | Cells | Seeded | Projected[Cells | Seeded]
 AnyModel = Model | JointModel
 AnyDensity = Density | JointDensity
 
@@ -29,9 +31,51 @@ AnyDensity = Density | JointDensity
 INHERITED_AXES = 0.75
 
 
+class Method(Protocol):
+    """A way to estimate a density: a kind of summary, and the fit that reads it."""
+
+    def buffer_size(self, dimensions: int) -> int:
+        """How many values wait for a flush."""
+
+    def empty(self, settings: GleamSettings, dimensions: int, projected: bool) -> Any: ...
+
+    def fit(self, summary: Any, inflation: float, settings: GleamSettings, quick: bool) -> AnyModel:
+        """Fits the summary, with its weights times `inflation`."""
+
+
+class _Default:
+    def buffer_size(self, dimensions: int) -> int:
+        return 2048 if dimensions == 1 else 1024
+
+    def empty(self, settings: GleamSettings, dimensions: int, projected: bool) -> Clusters | Cells:
+        return Cells.of(np.empty((0, dimensions))) if projected or dimensions > 1 else Clusters()
+
+    def fit(
+        self, summary: Clusters | Cells, inflation: float, settings: GleamSettings, quick: bool
+    ) -> AnyModel:
+        if isinstance(summary, Clusters):
+            return fit_clusters(summary, inflation, limits(settings), quick)
+        return fit_cells(summary, inflation, limits(settings), quick)
+
+
+class _Paper:
+    def buffer_size(self, dimensions: int) -> int:
+        return 512  # Its larger summary leaves less room.
+
+    def empty(self, settings: GleamSettings, dimensions: int, projected: bool) -> Seeded:
+        return Seeded.empty(settings, dimensions, projected)
+
+    def fit(
+        self, summary: Seeded, inflation: float, settings: GleamSettings, quick: bool
+    ) -> AnyModel:
+        return fit_seeded(summary, inflation, settings, limits(settings))
+
+
+METHODS: dict[str, Method] = {"default": _Default(), "paper": _Paper()}
+
+
 def buffer_size(settings: GleamSettings, dimensions: int) -> int:
-    """How many values wait for a flush. The paper's larger summary leaves room for fewer."""
-    return 512 if settings.estimator == "paper" else 2048 if dimensions == 1 else 1024
+    return METHODS[settings.estimator].buffer_size(dimensions)
 
 
 def limits(settings: GleamSettings) -> tuple[float, float]:
@@ -40,31 +84,24 @@ def limits(settings: GleamSettings) -> tuple[float, float]:
 
 
 def empty_summary(
-    settings: GleamSettings, dimensions: int, previous: Summary | None = None
-) -> Summary:
-    paper = settings.estimator == "paper"
-    if dimensions == 1:
-        return Seeded.empty(settings, 1, projected=False) if paper else Clusters()
+    settings: GleamSettings, dimensions: int, previous: AnySummary | None = None
+) -> AnySummary:
     components = settings.components or (DEFAULT_COMPONENTS if dimensions > MAX_COMPONENTS else 0)
+    projected = bool(components) and dimensions > 1
     kept = min(components, dimensions) or dimensions
-    inner = (
-        Seeded.empty(settings, kept, bool(components)) if paper else Cells.of(np.empty((0, kept)))
-    )
+    inner = METHODS[settings.estimator].empty(settings, kept, projected)
     if isinstance(previous, Projected):
         return Projected(previous.axes.faded(INHERITED_AXES), inner)
-    return Projected(Axes.empty(kept, dimensions), inner) if components else inner
+    return Projected(Axes.empty(kept, dimensions), inner) if projected else inner
 
 
-def fit(summary: Summary, inflation: float, settings: GleamSettings, quick: bool) -> AnyModel:
-    if isinstance(summary, Clusters):
-        return fit_clusters(summary, inflation, limits(settings), quick)
+def fit(summary: AnySummary, inflation: float, settings: GleamSettings, quick: bool) -> AnyModel:
     inner = summary.inner if isinstance(summary, Projected) else summary
-    if isinstance(inner, Cells):
-        model = fit_cells(inner, inflation, limits(settings), quick)
-    else:
-        model = fit_seeded(inner, inflation, settings, limits(settings))
+    model = METHODS[settings.estimator].fit(inner, inflation, settings, quick)
+    if isinstance(model, Model):
+        return model
     if isinstance(summary, Projected):
-        projection = summary.axes.mean, summary.axes.components
+        projection = Projection(summary.axes.mean, summary.axes.components)
         return msgspec.structs.replace(model, projection=projection, bounds=(-math.inf, math.inf))
     return model.marginal(0) if len(model.units) == 1 else model
 

@@ -9,6 +9,7 @@ import numpy as np
 from densiflow.estimators.gleam.density.density import Density
 from densiflow.estimators.gleam.settings import GleamSettings
 from densiflow.estimators.gleam.summaries.clusters import Clusters
+from densiflow.estimators.stored import require
 
 WARM_UP = 30
 # Fits of fewer values than this are quick ones.
@@ -26,7 +27,7 @@ SHORT_LIVED = 10
 MOST_PASSES, CLOSE_ENOUGH, SAME_ENOUGH = 5, 0.01, 1.5
 
 
-class Schedule(msgspec.Struct, array_like=True):
+class Schedule(msgspec.Struct):
     # What is left until the next review: values, ticks and outliers. The first to run out decides.
     values: int = 0
     ticks: int = 0
@@ -36,6 +37,9 @@ class Schedule(msgspec.Struct, array_like=True):
     # Values learnt since the last review, and reviews passed since the last fit.
     learnt: int = 0
     passes: int = 0
+
+    def check_stored(self) -> None:
+        require(0 <= self.backoff < 64 and self.learnt >= 0, "the schedule is out of range")
 
     @property
     def due(self) -> bool:
@@ -49,7 +53,8 @@ class Schedule(msgspec.Struct, array_like=True):
         if self.outliers <= 0 or self.passes >= MOST_PASSES:
             return False
         sizes = total * inflation, model.size
-        ranges = float(means[-1] - means[0]), model.extent[1] - model.extent[0]
+        lowest, highest = model.extent
+        ranges = float(means[-1] - means[0]), highest - lowest
         if max(sizes) > SAME_ENOUGH * min(sizes) or max(ranges) > SAME_ENOUGH * min(ranges):
             return False
         below = (weights.cumsum() - weights / 2) / total

@@ -17,6 +17,7 @@ DEFAULT_COMPONENTS = 8
 # Fading at this rate is worth 46,000 equal values, enough to calibrate a rate of 1 in 1,000.
 DEFAULT_HALF_LIFE = 16_000
 SHORTEST_MEMORY = 16
+MAX_REGIONS = 100
 
 Estimator = Literal["default", "paper"]
 Base = Literal["cluster", "gaussian", "epanechnikov"]
@@ -77,7 +78,8 @@ class GleamSettings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fi
         Base, Meta(description="Paper only: Cluster Kernels, or a sample with this kernel.")
     ] = "cluster"
     max_regions: Annotated[
-        int, Meta(ge=1, le=100, description="Paper only: the most local regions seeded (Qmax).")
+        int,
+        Meta(ge=1, le=MAX_REGIONS, description="Paper only: the most local regions seeded (Qmax)."),
     ] = 10
     split_regions: Annotated[
         bool, Meta(description="Paper only: try to split the widest region before regularizing.")

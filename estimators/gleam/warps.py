@@ -3,17 +3,32 @@
 import math
 from typing import NamedTuple
 
+import msgspec
 import numpy as np
 
 from densiflow.estimators.gleam.numerics import Floats, compiled
+from densiflow.estimators.gleam.rows import (
+    MEAN,
+    VARIANCE,
+    WEIGHT,
+)
+from densiflow.estimators.stored import require
 
+# The families. These numbers are stored, and never change.
 LINEAR, LOG, ROOT, PROBIT, ASINH = range(5)
 # A cluster is warped through two points, which go at most this share of the way to an edge.
 EDGE_MARGIN = 0.7
 SQRT_TWO_PI = math.sqrt(2 * math.pi)
 
 
-class Warp(NamedTuple):
+class Warped(NamedTuple):
+    clusters: Floats
+    # The log-Jacobian of the data, and their log-likelihood under one Gaussian.
+    jacobian: float
+    likelihood: float
+
+
+class Warp(msgspec.Struct, frozen=True):
     """y = g(u) for u = (x - origin) / scale. A negative scale mirrors the family.
 
     LOG and ROOT (the cube root) need u > 0, and PROBIT needs 0 < u < 1.
@@ -22,6 +37,10 @@ class Warp(NamedTuple):
     family: int
     origin: float
     scale: float
+
+    def check_stored(self) -> None:
+        require(LINEAR <= self.family <= ASINH, "a warp is of no known family")
+        require(math.isfinite(self.origin + self.scale) and self.scale, "a warp has no scale")
 
     def forward(self, x: Floats) -> tuple[Floats, Floats]:
         """y and dy/dx. Beyond an edge, y is infinite and the slope is 0."""
@@ -34,14 +53,10 @@ class Warp(NamedTuple):
         _backward_many(self.family, self.origin, self.scale, y, x)
         return x
 
-    def apply(self, clusters: Floats) -> tuple[Floats, float, float]:
-        """Warps rows of weight, mean and variance.
-
-        Also returns the log-Jacobian of the data, and their log-likelihood under one Gaussian.
-        """
-        warped = np.empty_like(clusters)
-        jacobian, likelihood = _warp_clusters(*self, clusters, warped)
-        return warped, jacobian, likelihood
+    def apply(self, clusters: Floats) -> Warped:
+        """Warps rows of weight, mean and variance."""
+        out = np.empty_like(clusters)
+        return Warped(out, *_warp_clusters(self.family, self.origin, self.scale, clusters, out))
 
 
 @compiled
@@ -108,7 +123,11 @@ def _warp_clusters(
 ) -> tuple[float, float]:
     jacobian = total = centre = sse = 0.0
     for i in range(clusters.shape[1]):
-        weight, mean, spread = clusters[0, i], clusters[1, i], math.sqrt(clusters[2, i])
+        weight, mean, spread = (
+            clusters[WEIGHT, i],
+            clusters[MEAN, i],
+            math.sqrt(clusters[VARIANCE, i]),
+        )
         if family != LINEAR and family != ASINH:
             spread = min(spread, EDGE_MARGIN * abs(mean - origin))
         if family == PROBIT:
@@ -117,7 +136,7 @@ def _warp_clusters(
         high, high_slope = _forward(family, origin, scale, mean + spread)
         y = (low + high) / 2
         variance = max((high - low) * (high - low) / 4, 1e-28 * (y * y + 1e-30))
-        out[0, i], out[1, i], out[2, i] = weight, y, variance
+        out[WEIGHT, i], out[MEAN, i], out[VARIANCE, i] = weight, y, variance
         jacobian += weight * math.log(math.sqrt(low_slope) * math.sqrt(high_slope))
         total += weight
         deviation = y - centre

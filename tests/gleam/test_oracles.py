@@ -28,7 +28,11 @@ def exact_pdf(model: Model, x: Floats) -> Floats:
     y, slope = model.warp.forward(x)
     smooth = baselines.kernel_sum(np.clip(y, -1e9, 1e9), model.kernels, model.epanechnikov) * slope
     flat = sum(w * stats.uniform(c - half, 2 * half).pdf(x) for w, c, half in model.boxes.T)
-    return np.asarray(smooth + flat + model.floor.weight * stats.cauchy(*model.floor[1:]).pdf(x))
+    return np.asarray(
+        smooth
+        + flat
+        + model.floor.weight * stats.cauchy(model.floor.centre, model.floor.scale).pdf(x)
+    )
 
 
 @pytest.mark.parametrize("n", [60, 20_000])
@@ -137,7 +141,7 @@ def test_seeding_keeps_the_moments_and_the_heap_agrees_with_a_scan(seed: int) ->
     local = paper_regions.regularize(regions)
     np.testing.assert_array_equal(local, baselines.regularize_by_scan(regions))
     np.testing.assert_array_equal(
-        paper_regions.locate(local, x), baselines.locate_by_scan(local, x)
+        paper_regions.region_of(local, x), baselines.locate_by_scan(local, x)
     )
 
 

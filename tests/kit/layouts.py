@@ -8,6 +8,8 @@ import importlib
 import json
 import sys
 from collections import defaultdict
+from dataclasses import is_dataclass
+from enum import EnumType
 from pathlib import Path
 from types import UnionType
 from typing import Annotated, Literal, Union, get_args, get_origin
@@ -71,6 +73,8 @@ def _lines(path, annotation, within):
             yield from _lines(f"{path}.{field.encode_name}", field.type, (*within, annotation))
     else:
         yield f"{path}: {getattr(origin, '__name__', origin)}"
+        if hasattr(origin, "_fields") or is_dataclass(origin) or isinstance(origin, EnumType):
+            yield f"{path}: IMPLICIT, as only a Struct or a Literal can be locked"
         for place, argument in enumerate(arguments):
             yield from _lines(f"{path}[{place}]", argument, within)
 

@@ -21,18 +21,18 @@ class Density:
     """A density that never changes. Queries keep the shape of their argument."""
 
     dimensions = 1
-    __slots__ = ("_modes", "_table", "_tails", "model")
+    __slots__ = ("mode_table", "model", "table", "tails")
 
     def __init__(self, model: Model) -> None:
         self.model = model
-        self._table, self._tails = table.tabulate(model)
-        modes = find_modes(self._table, model)
-        self._modes = np.array([modes, modes])
-        self._modes[1, 1:] = (modes[:-1] + modes[1:]) / 2
+        self.table, self.tails = table.tabulate(model)
+        modes = find_modes(self.table, model)
+        self.mode_table = np.array([modes, modes])
+        self.mode_table[table.MODE_START, 1:] = (modes[:-1] + modes[1:]) / 2
 
     @property
     def nbytes(self) -> int:
-        return self._table.nbytes
+        return self.table.nbytes
 
     def pdf(self, x: ArrayLike) -> Floats:
         return self._query(table.densities, as_points(x))
@@ -57,7 +57,7 @@ class Density:
         points = as_points(x)
         result = np.empty(points.shape)
         density = np.empty(points.size)
-        table.p_values(self._table, self._tails, points.ravel(), density, result.ravel())
+        table.p_values(self.table, self.tails, points.ravel(), density, result.ravel())
         return result[()]
 
     def sample(self, n: int, seed: int | np.random.Generator | None = None) -> Floats:
@@ -65,7 +65,7 @@ class Density:
         return self.model.draw(n, np.random.default_rng(seed))
 
     def modes(self) -> Floats:
-        return np.array(self._modes[0])
+        return np.array(self.mode_table[table.MODE])
 
     def regions(self) -> list[Region]:
         """By rising centre, with weights that sum to 1. A repeated value is a region too."""
@@ -87,7 +87,7 @@ class Density:
         tail = min(CURVE_TAIL + self.model.floor.weight / 2, 0.02)
         low, high = self.quantile([tail, 1 - tail])
         low, high = low - (high - low) / 20, high + (high - low) / 20
-        nodes, density = self._table[table.NODE], self._table[table.DENSITY]
+        nodes, density = self.table[table.NODE], self.table[table.DENSITY]
         start = max(int(nodes.searchsorted(low)) - 1, 0)
         stop = int(nodes.searchsorted(high, "right")) + 1
         return _simplified(nodes[start:stop], density[start:stop], points)
@@ -96,12 +96,12 @@ class Density:
         """Scores values that `inputs.as_values` has checked."""
         n = len(values)
         fields = np.empty(n), np.empty(n), np.empty(n, np.bool_), np.empty(n), np.empty(n, np.int8)
-        table.score(self._table, self._tails, self._modes, values, outlier_rate, *fields)
+        table.score(self.table, self.tails, self.mode_table, values, outlier_rate, *fields)
         return Scores(*fields)
 
     def _query(self, loop: Callable[[Floats, Floats, Floats, Floats], None], x: Floats) -> Floats:
         result = np.empty(x.shape)
-        loop(self._table, self._tails, x.ravel(), result.ravel())
+        loop(self.table, self.tails, x.ravel(), result.ravel())
         return result[()]
 
 

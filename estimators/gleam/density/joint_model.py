@@ -1,39 +1,65 @@
 """A fitted density in several dimensions, as the exact sum of its parts. This is what is stored."""
 
 import math
+from typing import Annotated
 
 import msgspec
 import numpy as np
 
 from densiflow.estimators.gleam.density.model import TRUNCATION, Floor, Model
 from densiflow.estimators.gleam.numerics import SMALLEST_DENSITY, Floats, Indices, compiled
+from densiflow.estimators.gleam.rows import (
+    CENTRE,
+)
+from densiflow.estimators.gleam.summaries.projection import project
 from densiflow.estimators.gleam.warps import LOG, Warp
+from densiflow.estimators.stored import Shape, require
 
 # Standard coordinates are cut off here, so that their squares stay finite.
 FARTHEST = 1e100
 
 
-class JointModel(msgspec.Struct, frozen=True, tag=True, array_like=True):
+class Projection(msgspec.Struct, frozen=True):
+    """From the input to its principal components."""
+
+    mean: Annotated[Floats, Shape("dimensions")]
+    axes: Annotated[Floats, Shape("components", "dimensions")]
+
+
+class JointModel(msgspec.Struct, frozen=True, tag="joint"):
     """Kernels in warped coordinates, over a floor: Student's t with 2 degrees of freedom."""
 
     size: float
     # Rows of the lowest and highest value seen, per dimension.
-    extent: Floats
+    extent: Annotated[Floats, Shape(2, "dimensions")]
     bounds: tuple[float, float]
     # The floor's centre and scales. Standard coordinates are (x - origin) / units.
-    origin: Floats
-    units: Floats
+    origin: Annotated[Floats, Shape("dimensions")]
+    units: Annotated[Floats, Shape("dimensions")]
     warps: list[Warp]
     # The floor has what these lack of 1.
-    weights: Floats
-    centres: Floats
+    weights: Annotated[Floats, Shape("kernels")]
+    centres: Annotated[Floats, Shape("kernels", "dimensions")]
     # Per kernel, its covariance's Cholesky factor, or one row of bandwidths (product kernels).
-    shapes: Floats
+    shapes: Annotated[Floats, Shape("kernels", "rows", "dimensions")]
     # Per dimension, rows of weight, centre, radius and bandwidth, in the data's units.
     regions: list[Floats]
     epanechnikov: bool = False
-    # Under PCA, the mean of the input and one row per component.
-    projection: tuple[Floats, Floats] | None = None
+    projection: Projection | None = None
+
+    def check_stored(self) -> None:
+        count = len(self.units)
+        require(len(self.warps) == len(self.regions) == count > 0, "a dimension is missing")
+        require(self.shapes.shape[1] in (1, count), "the kernels have another shape")
+        require(not self.projection or len(self.projection.axes) == count, "the axes do not fit")
+        require(len(self.weights) and (self.weights > 0).all(), "a kernel has no weight")
+        for j in range(count):
+            self.marginal(j).check_stored()
+
+    @property
+    def dimensions(self) -> int:
+        """Of the input."""
+        return len(self.projection.mean if self.projection else self.units)
 
     @property
     def nbytes(self) -> int:
@@ -55,10 +81,12 @@ class JointModel(msgspec.Struct, frozen=True, tag=True, array_like=True):
 
     def projected(self, x: Floats) -> Floats:
         """Input as the model's own dimensions, which all its other methods take and give."""
-        return x if self.projection is None else project(x, *self.projection)
+        return (
+            x if self.projection is None else project(x, self.projection.mean, self.projection.axes)
+        )
 
     def restored(self, x: Floats) -> Floats:
-        return x if self.projection is None else x @ self.projection[1] + self.projection[0]
+        return x if self.projection is None else x @ self.projection.axes + self.projection.mean
 
     def standardized(self, x: Floats) -> Floats:
         return np.clip((x - self.origin) / self.units, -FARTHEST, FARTHEST)
@@ -102,15 +130,16 @@ class JointModel(msgspec.Struct, frozen=True, tag=True, array_like=True):
         return self.displaced(np.arange(len(self.weights)), offsets)
 
     def marginal(self, j: int) -> Model:
+        lowest, highest = self.extent[:, j].tolist()
         origin, unit = float(self.origin[j]), float(self.units[j])
         kernels = np.array([self.weights, self.centres[:, j], self.bandwidths[:, j]])
         return Model(
             self.size,
-            (float(self.extent[0, j]), float(self.extent[1, j])),
+            (lowest, highest),
             self.bounds,
             Floor(self.floor_weight, origin, unit),
             self.warps[j],
-            kernels.take(kernels[1].argsort(), axis=1),
+            kernels.take(kernels[CENTRE].argsort(), axis=1),
             self.regions[j],
             epanechnikov=self.epanechnikov,
         )
@@ -120,21 +149,6 @@ class JointModel(msgspec.Struct, frozen=True, tag=True, array_like=True):
         half = len(self.units) / 2
         peak = math.log(self.floor_weight) + math.lgamma(1 + half) - half * math.log(2 * math.pi)
         return peak - float(np.log(self.units).sum())
-
-
-def project(x: Floats, mean: Floats, axes: Floats) -> Floats:
-    """Not by BLAS, whose rounding depends on how many rows it is given."""
-    out = np.zeros((len(x), len(axes)))
-    _project(x, mean, axes, out)
-    return out
-
-
-@compiled
-def _project(x: Floats, mean: Floats, axes: Floats, out: Floats) -> None:
-    for i in range(len(x)):
-        for k in range(len(axes)):
-            for j in range(len(mean)):
-                out[i, k] += (x[i, j] - mean[j]) * axes[k, j]
 
 
 @compiled

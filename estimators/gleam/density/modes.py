@@ -7,6 +7,11 @@ import numpy as np
 from densiflow.estimators.gleam.density.model import Model
 from densiflow.estimators.gleam.density.table import BELOW, DENSITY, NODE
 from densiflow.estimators.gleam.numerics import Floats, Indices, compiled
+from densiflow.estimators.gleam.rows import (
+    CENTRE,
+    HALF_WIDTH,
+    WEIGHT,
+)
 
 # The mass that a peak holds above its higher valley must be this many standard errors...
 SIGNIFICANCE = 2.0
@@ -85,6 +90,6 @@ def _place_modes(table: Floats, boxes: Floats, peaks: Indices, modes: Floats) ->
                 modes[k] += (left + right) * rise / (rise + fall) / 2 - left / 2
         tallest = 0.0  # A node may be on the edge between two boxes.
         for j in range(boxes.shape[1]):
-            weight, centre, reach = boxes[0, j], boxes[1, j], boxes[2, j]
+            weight, centre, reach = boxes[WEIGHT, j], boxes[CENTRE, j], boxes[HALF_WIDTH, j]
             if centre - reach <= node <= centre + reach and weight / reach > tallest:
                 modes[k], tallest = centre, weight / reach

@@ -3,7 +3,8 @@
 One array holds it all, so that a call into compiled code is cheap. Its rows are the nodes, the
 density at each, the slope of the log-density up to the next, and the mass below each; then the
 same densities in rising order, and the mass of all points that are no denser than each.
-A second array, the tails, has the floor's weight, centre and scale, and the two bounds.
+A second array, the tails, has the floor's weight, centre and scale, the two bounds, and the least
+p-value within them.
 """
 
 import math
@@ -16,7 +17,9 @@ from densiflow.estimators.gleam.numerics import SMALLEST_DENSITY, Floats, Indice
 from densiflow.estimators.gleam.scores import AT, BETWEEN, HIGH, LOW
 
 NODE, DENSITY, SLOPE, BELOW, LEVEL, P_VALUE = range(6)
-WEIGHT, CENTRE, SCALE, LOWEST, HIGHEST = range(5)
+WEIGHT, CENTRE, SCALE, LOWEST, HIGHEST, LEAST_P = range(6)
+# A third array has the modes, and the point from which each is the nearest.
+MODE, MODE_START = range(2)
 # A cell is halved while its midpoint is off by a third of the fit's own noise, within these
 # limits. The midpoint becomes a node either way, which leaves about a quarter of that error.
 FINEST_TOLERANCE, COARSEST_TOLERANCE = 0.002, 0.02
@@ -42,8 +45,9 @@ def tabulate(model: Model) -> tuple[Floats, Floats]:
         if not rough:
             break
     table = np.zeros((6, points.shape[1]))
-    table[:2] = points
-    tails = np.array([*model.floor, *model.bounds])
+    table[NODE], table[DENSITY] = points
+    floor = model.floor
+    tails = np.array([floor.weight, floor.centre, floor.scale, *model.bounds, model.least_p_value])
     _integrate(table, tails)
     order = table[DENSITY].argsort(kind="stable")
     _rank_levels(table, tails, order, np.empty_like(order))
@@ -57,15 +61,15 @@ def _halve(
     """Adds the middles as nodes, and lists the middles of the halves of each cell that was off."""
     size = rough = j = 0
     for i in range(points.shape[1]):
-        out[0, size], out[1, size] = points[0, i], points[1, i]
+        out[NODE, size], out[DENSITY, size] = points[NODE, i], points[DENSITY, i]
         size += 1
-        while i + 1 < points.shape[1] and j < len(middles) and middles[j] < points[0, i + 1]:
-            left, middle, right = points[0, i], middles[j], points[0, i + 1]
-            if middle > out[0, size - 1]:
-                out[0, size], out[1, size] = middle, exact[j]
+        while i + 1 < points.shape[1] and j < len(middles) and middles[j] < points[NODE, i + 1]:
+            left, middle, right = points[NODE, i], middles[j], points[NODE, i + 1]
+            if middle > out[NODE, size - 1]:
+                out[NODE, size], out[DENSITY, size] = middle, exact[j]
                 size += 1
-                guess = math.sqrt(points[1, i]) * math.sqrt(points[1, i + 1])
-                steep = guess > STEEPEST * min(points[1, i], points[1, i + 1])
+                guess = math.sqrt(points[DENSITY, i]) * math.sqrt(points[DENSITY, i + 1])
+                steep = guess > STEEPEST * min(points[DENSITY, i], points[DENSITY, i + 1])
                 if steep or abs(guess - exact[j]) > tolerance * exact[j]:
                     quarters[rough], quarters[rough + 1] = (left + middle) / 2, (middle + right) / 2
                     rough += 2
@@ -145,15 +149,53 @@ def _floor_at(tails: Floats, x: float) -> float:
 
 
 @compiled
+def _density_in(table: Floats, tails: Floats, cell: int, x: float) -> float:
+    if not table[NODE, 0] <= x <= table[NODE, table.shape[1] - 1]:
+        return _floor_at(tails, x)
+    rise = min(table[SLOPE, cell] * (x - table[NODE, cell]), 700.0)
+    return float(max(table[DENSITY, cell] * math.exp(rise), SMALLEST_DENSITY))
+
+
+@compiled
+def _p_value_at(table: Floats, tails: Floats, rank: int, x: float, density: float) -> float:
+    last, centre = table.shape[1] - 1, tails[CENTRE]
+    if density == 0:
+        return 0.0
+    if table[NODE, 0] <= x <= table[NODE, last]:
+        p = table[P_VALUE, rank]
+        if rank < last and density > table[LEVEL, rank]:
+            share = (density - table[LEVEL, rank]) / (table[LEVEL, rank + 1] - table[LEVEL, rank])
+            p += share * (table[P_VALUE, rank + 1] - p)
+    else:
+        p = _floor_beyond(tails, abs(x - centre), centre - tails[LOWEST])
+        p += _floor_beyond(tails, abs(x - centre), tails[HIGHEST] - centre)
+    return float(min(max(p, tails[LEAST_P]), 1.0))
+
+
+@compiled
+def _search(table: Floats, row: int, value: float) -> int:
+    """What `locate` gives, for one value."""
+    found, size = 0, table.shape[1]
+    while size > 1:
+        half = size // 2
+        found += half * (table[row, found + half] <= value)
+        size -= half
+    return found
+
+
+@compiled
+def score_one(table: Floats, tails: Floats, x: float) -> tuple[float, float]:
+    """The density and the p-value."""
+    density = _density_in(table, tails, _search(table, NODE, x), x)
+    rank = _search(table, LEVEL, density * (1 + TIE))
+    return density, _p_value_at(table, tails, rank, x, density)
+
+
+@compiled
 def densities(table: Floats, tails: Floats, x: Floats, out: Floats) -> None:
-    first, last, cells = table[NODE, 0], table[NODE, table.shape[1] - 1], _located(table[NODE], x)
+    cells = _located(table[NODE], x)
     for k in range(len(x)):
-        if first <= x[k] <= last:
-            i = cells[k]
-            rise = min(table[SLOPE, i] * (x[k] - table[NODE, i]), 700.0)
-            out[k] = max(table[DENSITY, i] * math.exp(rise), SMALLEST_DENSITY)
-        else:
-            out[k] = _floor_at(tails, x[k])
+        out[k] = _density_in(table, tails, int(cells[k]), x[k])
 
 
 @compiled
@@ -162,21 +204,9 @@ def p_values(table: Floats, tails: Floats, x: Floats, density: Floats, out: Floa
     densities(table, tails, x, density)
     for k in range(len(x)):
         out[k] = density[k] * (1 + TIE)
-    last, centre, ranks = table.shape[1] - 1, tails[CENTRE], _located(table[LEVEL], out)
+    ranks = _located(table[LEVEL], out)
     for k in range(len(x)):
-        if density[k] == 0:
-            out[k] = 0.0
-        elif table[NODE, 0] <= x[k] <= table[NODE, last]:
-            r = ranks[k]
-            p = table[P_VALUE, r]
-            if r < last and density[k] > table[LEVEL, r]:
-                share = (density[k] - table[LEVEL, r]) / (table[LEVEL, r + 1] - table[LEVEL, r])
-                p += share * (table[P_VALUE, r + 1] - p)
-            out[k] = min(p, 1.0)
-        else:
-            distance = abs(x[k] - centre)
-            below = _floor_beyond(tails, distance, centre - tails[LOWEST])
-            out[k] = below + _floor_beyond(tails, distance, tails[HIGHEST] - centre)
+        out[k] = _p_value_at(table, tails, int(ranks[k]), x[k], density[k])
 
 
 @compiled
@@ -192,12 +222,16 @@ def score(
     mode: Floats,
     side: NDArray[np.int8],
 ) -> None:
-    """Fills in the fields of `Scores`. The rows of `modes` are the modes, and where each begins."""
+    """Fills in the fields of `Scores`."""
     p_values(table, tails, x, density, p_value)
-    lowest, highest, nearest = modes[0, 0], modes[0, modes.shape[1] - 1], _located(modes[1], x)
+    lowest, highest, nearest = (
+        modes[MODE, 0],
+        modes[MODE, modes.shape[1] - 1],
+        _located(modes[MODE_START], x),
+    )
     for k in range(len(x)):
         outlier[k] = p_value[k] < rate
-        mode[k] = modes[0, nearest[k]]
+        mode[k] = modes[MODE, nearest[k]]
         between = lowest <= x[k] <= highest
         beyond = LOW if x[k] < lowest else HIGH
         side[k] = AT if x[k] == mode[k] else BETWEEN if between else beyond

@@ -11,11 +11,20 @@ from densiflow.estimators.gleam.fit import atoms
 from densiflow.estimators.gleam.fit.bandwidths import gaussian_kernels, smooth_regions
 from densiflow.estimators.gleam.fit.mixture import Search, region_penalty
 from densiflow.estimators.gleam.numerics import Floats, constant_width, finest_width
+from densiflow.estimators.gleam.rows import (
+    CENTRE,
+    HALF_WIDTH,
+    MEAN,
+    SSE,
+    VARIANCE,
+    WEIGHT,
+)
 from densiflow.estimators.gleam.summaries.clusters import Clusters, compress, quantiles, scaled
+from densiflow.estimators.gleam.summaries.core import find_core
 from densiflow.estimators.gleam.warps import ASINH, LINEAR, LOG, PROBIT, ROOT, Warp
 
 # Warps race on this many clusters: all with a few regions, then the best and no warp with more.
-COARSE_CLUSTERS, HEAT_REGIONS, COARSE_REGIONS = 128, 3, 12
+COARSE_CLUSTERS, SCREENING_REGIONS, COARSE_REGIONS = 128, 3, 12
 # The gain in nats at which EM stops.
 ROUGH_TOLERANCE, FINE_TOLERANCE = 0.5, 0.2
 # A warp must gain this share of what a region must.
@@ -43,8 +52,8 @@ def fit_clusters(
     A quick fit tries few warps and no kernels: a young stream has too few values to need more.
     """
     table = summary.table if inflation == 1 else scaled(summary.table, inflation)
-    size = float(table[0].sum())
-    low, high = float(table[1, 0]), float(table[1, -1])
+    size = float(table[WEIGHT].sum())
+    low, high = float(table[MEAN, 0]), float(table[MEAN, -1])
     resolution = summary.resolution
     if resolution == math.inf:
         resolution = (high - low) or constant_width(low)
@@ -52,10 +61,10 @@ def fit_clusters(
 
     boxes, clusters = _separate(table, resolution, size, bounds)
     smooth = Smooth(Warp(LINEAR, 0.0, 1.0), NO_PARTS, np.empty((4, 0)))
-    if weight := float(clusters[0].sum()):
+    if weight := float(clusters[WEIGHT].sum()):
         smooth = _fit_smooth(clusters, weight, MOST_PARTS - boxes.shape[1], quick)
-        smooth.kernels[0] *= weight / (size + 1)
-        smooth.regions[0] *= weight / size
+        smooth.kernels[WEIGHT] *= weight / (size + 1)
+        smooth.regions[WEIGHT] *= weight / size
     boxes = boxes / [[size + 1], [1], [1]] if boxes.size else boxes
     return Model(size, (low, high), bounds, floor, *smooth, boxes)
 
@@ -67,16 +76,16 @@ def _separate(
     boxes = []
     taken, width = atoms.take_atoms(table, resolution, size)
     if taken.any():
-        weight, value = taken[taken > 0], table[1, taken > 0]
+        weight, value = taken[taken > 0], table[MEAN, taken > 0]
         boxes.append([weight, value, np.full(len(value), width / 2)])
-        table = np.array([table[0] - taken, table[1], table[2]])
-        table = table.compress(table[0] > 0, axis=1)
+        table = np.array([table[WEIGHT] - taken, table[MEAN], table[SSE]])
+        table = table.compress(table[WEIGHT] > 0, axis=1)
     clusters = atoms.with_variances(table, resolution)
-    start, stop = atoms.find_core(table, size) if table.size else (0, 0)
+    start, stop = find_core(table, size) if table.size else (0, 0)
     if stop - start < table.shape[1]:
         for side in (table[:, :start].copy(), table[:, stop:].copy()):
             weight, mean, sse = compress(side, atoms.MOST_FAR_BOXES)
-            gap = np.maximum(table[1, start] - mean, mean - table[1, stop - 1])
+            gap = np.maximum(table[MEAN, start] - mean, mean - table[MEAN, stop - 1])
             boxes.append(
                 [weight, mean, np.maximum(np.sqrt(3 * sse / weight), gap * atoms.FAR_BLUR)]
             )
@@ -84,7 +93,9 @@ def _separate(
     if not boxes:
         return NO_PARTS, clusters
     flat = np.concatenate(boxes, axis=1)
-    flat[2] = np.maximum(flat[2], [finest_width(centre) for centre in flat[1]])
+    flat[HALF_WIDTH] = np.maximum(
+        flat[HALF_WIDTH], [finest_width(centre) for centre in flat[CENTRE]]
+    )
     return flat, clusters
 
 
@@ -109,8 +120,12 @@ class _Candidate:
 
 
 def _fit_smooth(clusters: Floats, size: float, most: int, quick: bool) -> Smooth:
-    middle = float(clusters[1, 0] + clusters[0] @ (clusters[1] - clusters[1, 0]) / size)
-    plain = Warp(LINEAR, middle, float(clusters[1, -1] - clusters[1, 0] + clusters[2, 0] ** 0.5))
+    middle = float(
+        clusters[MEAN, 0] + clusters[WEIGHT] @ (clusters[MEAN] - clusters[MEAN, 0]) / size
+    )
+    plain = Warp(
+        LINEAR, middle, float(clusters[MEAN, -1] - clusters[MEAN, 0] + clusters[VARIANCE, 0] ** 0.5)
+    )
     families = _warp_families(clusters, quick) if clusters.shape[1] >= FEWEST_TO_WARP else []
     fractions: Floats | float = 1.0
     if quick:
@@ -136,7 +151,7 @@ def _best_candidate(
     warps = [plain, *(_most_gaussian(family, coarse, size) for family in families)]
     unwarped, *warped = (_Candidate(warp, coarse, size, ROUGH_TOLERANCE) for warp in warps)
     for candidate in warped:
-        candidate.search.grow(HEAT_REGIONS)
+        candidate.search.grow(SCREENING_REGIONS)
     finalists = []
     for candidate in (unwarped, *sorted(warped, key=_Candidate.score)[-1:]):
         candidate.search.grow(COARSE_REGIONS)
@@ -156,21 +171,21 @@ def _warp_penalty(warp: Warp, size: float) -> float:
 
 
 def _most_gaussian(warps: list[Warp], clusters: Floats, size: float) -> Warp:
-    return max(warps, key=lambda warp: warp.apply(clusters)[2] - _warp_penalty(warp, size))
+    return max(warps, key=lambda warp: warp.apply(clusters).likelihood - _warp_penalty(warp, size))
 
 
 def _coarsened(clusters: Floats) -> Floats:
     coarse = clusters.copy()
-    coarse[2] *= coarse[0]
+    coarse[VARIANCE] *= coarse[WEIGHT]
     coarse = compress(coarse, COARSE_CLUSTERS)
-    coarse[2] /= coarse[0]
+    coarse[VARIANCE] /= coarse[WEIGHT]
     return coarse
 
 
 def _warp_families(clusters: Floats, quick: bool) -> list[list[Warp]]:
     """Candidate warps by family. An edge lies at least one typical gap beyond the last value."""
     first, median, third = quantiles(clusters, 0.25, 0.5, 0.75)
-    low, high = float(clusters[1, 0]), float(clusters[1, -1])
+    low, high = float(clusters[MEAN, 0]), float(clusters[MEAN, -1])
     spread = (third - first) or (high - low)
     below, above = _edge_gap(clusters[:, :6]), _edge_gap(clusters[:, :-7:-1])
     edge, gap, sign = (low, below, 1) if median - low < high - median else (high, above, -1)

@@ -1,17 +1,18 @@
 """The default fit in several dimensions: from a summary to a model."""
 
 import math
+from typing import NamedTuple
 
 import numpy as np
+from msgspec.structs import astuple
 
+from densiflow.estimators.gleam.density.frame import linear_warps, standard_frame
 from densiflow.estimators.gleam.density.joint_model import JointModel
-from densiflow.estimators.gleam.density.model import floor_under
-from densiflow.estimators.gleam.fit.atoms import find_core
 from densiflow.estimators.gleam.fit.fitting import in_data_units
 from densiflow.estimators.gleam.fit.joint_mixture import Regions, grow_regions
-from densiflow.estimators.gleam.numerics import Floats, Mask, finest_width
+from densiflow.estimators.gleam.numerics import Floats, finest_width
 from densiflow.estimators.gleam.summaries.cells import Cells
-from densiflow.estimators.gleam.warps import LINEAR, LOG, Warp
+from densiflow.estimators.gleam.warps import LOG, Warp
 
 MOST_REGIONS, QUICK_REGIONS = 32, 3
 # A logarithm is tried on a dimension if it gains one Gaussian this many nats a value.
@@ -19,25 +20,14 @@ SKEW_GAIN = 0.05
 # Its edge lies beyond the data by one of these shares of the distance to the median.
 EDGE_OFFSETS = 2.0 ** np.arange(-7, 2)
 # A cell's values lie within this many standard deviations, whatever faded ones once reached.
-CELL_REACH = 6.0
+CELL_DEVIATIONS = 6.0
 FEWEST_TO_WARP = 80
 
 
-def standard_frame(weights: Floats, points: Floats, size: float) -> tuple[Floats, Floats, Mask]:
-    """An origin and a unit per dimension, and which points are far outliers in none of them."""
-    floors, core = [], np.ones(len(weights), np.bool_)
-    for column in points.T:
-        order = column.argsort(kind="stable")
-        table = np.array([weights[order], column[order]])
-        floors.append(floor_under(table, size))
-        start, stop = find_core(table, size)
-        core[order[:start]] = core[order[stop:]] = False
-    _, origin, units = np.array(floors).T.copy()
-    return origin, units, core if core.any() else ~core
-
-
-def linear_warps(origin: Floats, units: Floats) -> list[Warp]:
-    return [Warp(LINEAR, *pair) for pair in zip(origin.tolist(), units.tolist(), strict=True)]
+class _Fit(NamedTuple):
+    score: float
+    warps: list[Warp]
+    regions: Regions
 
 
 def fit_cells(
@@ -49,17 +39,18 @@ def fit_cells(
     weights, means = cells.weights[core] * inflation, cells.means[core]
     covariances = cells.scatters[core] / cells.weights[core, None, None]
     spreads = np.sqrt(np.einsum("kii->ki", covariances))
-    lows = np.maximum(cells.extent[0], (means - CELL_REACH * spreads).min(axis=0))
-    highs = np.minimum(cells.extent[1], (means + CELL_REACH * spreads).max(axis=0))
+    lowest, highest = cells.extent
+    lows = np.maximum(lowest, (means - CELL_DEVIATIONS * spreads).min(axis=0))
+    highs = np.minimum(highest, (means + CELL_DEVIATIONS * spreads).max(axis=0))
     extent = np.array([np.minimum(lows, means.min(axis=0)), np.maximum(highs, means.max(axis=0))])
-    units = np.maximum(units, (extent[1] - extent[0]) / 2)
+    units = np.maximum(units, np.ptp(extent, axis=0) / 2)
     # Rounded values fill their step, and a constant fills its unit.
     covariances += np.diag(np.minimum(cells.resolutions, 2 * units) ** 2 / 12)
 
-    def fit(warps: list[Warp]) -> tuple[float, list[Warp], Regions]:
+    def fit(warps: list[Warp]) -> _Fit:
         y, spread, jacobian = _warped(means, covariances, warps)
         regions = grow_regions(weights, y, spread, QUICK_REGIONS if quick else MOST_REGIONS)
-        return regions.score + float(weights @ jacobian), warps, regions
+        return _Fit(regions.score + float(weights @ jacobian), warps, regions)
 
     plain = linear_warps(origin, units)
     skewed = [
@@ -67,7 +58,7 @@ def fit_cells(
         for j, warp in enumerate(plain)
     ]
     fits = [fit(plain)] if skewed == plain else [fit(plain), fit(skewed)]
-    _, warps, best = max(fits, key=lambda each: each[0])
+    _, warps, best = max(fits, key=lambda each: each.score)
     radii, shares = np.sqrt(np.einsum("kii->ik", best.covariances)), best.weights / weights.sum()
     regions = [
         in_data_units(warp, np.array([shares, centres, radius]), 1.0)
@@ -98,7 +89,7 @@ def _best_warp(
 
 def _warped(means: Floats, covariances: Floats, warps: list[Warp]) -> tuple[Floats, Floats, Floats]:
     """Each cell's mean, covariance and log-Jacobian. A logarithm takes cells as lognormal."""
-    families, origin, scale = np.array(warps).T
+    families, origin, scale = np.array([astuple(warp) for warp in warps]).T
     u, logs = (means - origin) / scale, families == LOG
     relative = np.einsum("kii->ki", covariances) / scale**2 / np.where(logs, u, 1.0) ** 2
     variance = np.where(logs, np.log1p(relative), relative)

@@ -10,13 +10,28 @@ from typing import NamedTuple
 import numpy as np
 
 from densiflow.estimators.gleam.numerics import Floats, compiled, vectorized
+from densiflow.estimators.gleam.rows import (
+    BANDWIDTH,
+    CENTRE,
+    LOG_RADIUS,
+    LOG_WEIGHT,
+    MEAN,
+    VARIANCE,
+    WEIGHT,
+)
 from densiflow.estimators.gleam.warps import SQRT_TWO_PI
 
 MOST_REGIONS = 24
 # Accelerated cycles of three EM steps: for a first look at a candidate, and to converge.
 TRIAL_CYCLES, FULL_CYCLES = 1, 30
 # A fit is given up when this many more cycles like its last would not catch its rival.
-HOPE = 20.0
+CATCH_UP_CYCLES = 20.0
+# The mixtures of one cycle: where it starts, after one and two EM steps, and extrapolated.
+START, FIRST, SECOND, AHEAD = range(4)
+# The rows of the shares that follow the regions'.
+SCRATCH, LOG_DENSITY = MOST_REGIONS, MOST_REGIONS + 1
+# The rows of a density at the clusters: a spread below each mean, and a spread above.
+LOWER, UPPER = range(2)
 
 
 class Mixture(NamedTuple):
@@ -41,11 +56,11 @@ class Search:
         self.clusters = clusters
         self._penalty = region_penalty(size)
         self._tolerance = tolerance
-        # Each region's share of each cluster's weight; the last two rows are scratch space.
+        # Each region's share of each cluster's weight, and the two rows after them.
         self._shares = np.empty((MOST_REGIONS + 2, clusters.shape[1]))
         self._exhausted = False
         if start is None:
-            middle = clusters[1, clusters.shape[1] // 2]
+            middle = clusters[MEAN, clusters.shape[1] // 2]
             self.best = self._fit(np.array([[0.0], [middle], [0.0]]), 0)
         else:
             self.best = self._fit(start, FULL_CYCLES)
@@ -61,7 +76,7 @@ class Search:
     def prune(self) -> None:
         """Joins neighbouring regions while that raises the score."""
         while (count := self.best.regions.shape[1]) > 2:
-            regions = self.best.regions.take(self.best.regions[1].argsort(), axis=1)
+            regions = self.best.regions.take(self.best.regions[CENTRE].argsort(), axis=1)
             if not self._try([_joined(regions, j) for j in range(count - 1)], 0):
                 break
 
@@ -80,12 +95,12 @@ class Search:
 
     def _fit(self, regions: Floats, cycles: int, rival: float = -math.inf) -> Mixture:
         steps = np.empty((4, 3, regions.shape[1]))
-        steps[0] = regions
+        steps[START] = regions
         cost = self._penalty * regions.shape[1]
         likelihood = _converge(
             self.clusters, steps, self._shares, cycles, self._tolerance, rival + cost
         )
-        return Mixture(likelihood - cost if math.isfinite(likelihood) else -math.inf, steps[0])
+        return Mixture(likelihood - cost if math.isfinite(likelihood) else -math.inf, steps[START])
 
 
 def _score(mixture: Mixture) -> float:
@@ -105,7 +120,7 @@ def _joined(regions: Floats, j: int) -> Floats:
 
 
 @vectorized
-def _exp(x: float) -> float:
+def _simd_exp(x: float) -> float:
     """exp(x) for x <= 0, to 1e-9 of exp(0), and never 0. Unlike libm's, it runs in SIMD lanes."""
     t = (x if x > -60.0 else -60.0) * (1 / 128)
     e = 1 + t * (1 + t * (1 / 2 + t * (1 / 6 + t * (1 / 24 + t * (1 / 120 + t * (1 / 720))))))
@@ -116,29 +131,29 @@ def _exp(x: float) -> float:
 
 @vectorized
 def _expect(clusters: Floats, regions: Floats, shares: Floats) -> float:
-    """The E step. Leaves each cluster's log-density in the last row of `shares`."""
+    """The E step. Leaves each cluster's log-density in `shares[LOG_DENSITY]`."""
     size, count = clusters.shape[1], regions.shape[1]
-    top, total = shares[MOST_REGIONS + 1], shares[MOST_REGIONS]
+    top, total = shares[LOG_DENSITY], shares[SCRATCH]
     for i in range(size):
         top[i], total[i] = -1e300, 0.0
     for j in range(count):
-        height, centre = regions[0, j] - regions[2, j], regions[1, j]
-        precision, share = math.exp(-2 * regions[2, j]) / 2, shares[j]
+        height, centre = regions[LOG_WEIGHT, j] - regions[LOG_RADIUS, j], regions[CENTRE, j]
+        precision, share = math.exp(-2 * regions[LOG_RADIUS, j]) / 2, shares[j]
         for i in range(size):
-            deviation = clusters[1, i] - centre
-            level = height - (deviation * deviation + clusters[2, i]) * precision
+            deviation = clusters[MEAN, i] - centre
+            level = height - (deviation * deviation + clusters[VARIANCE, i]) * precision
             share[i] = level
             top[i] = level if level > top[i] else top[i]
     for j in range(count):
         share = shares[j]
         for i in range(size):
-            share[i] = _exp(share[i] - top[i])
+            share[i] = _simd_exp(share[i] - top[i])
             total[i] += share[i]
     likelihood = 0.0
     for i in range(size):
         top[i] += math.log(total[i])
-        likelihood += clusters[0, i] * top[i]
-        total[i] = clusters[0, i] / total[i]
+        likelihood += clusters[WEIGHT, i] * top[i]
+        total[i] = clusters[WEIGHT, i] / total[i]
     for j in range(count):
         share = shares[j]
         for i in range(size):
@@ -152,19 +167,20 @@ def _step(clusters: Floats, regions: Floats, shares: Floats, out: Floats) -> flo
     likelihood = _expect(clusters, regions, shares)
     total = 0.0
     for j in range(regions.shape[1]):
-        centre, share = regions[1, j], shares[j]
+        centre, share = regions[CENTRE, j], shares[j]
         weight = shift = spread = within = 0.0
         for i in range(clusters.shape[1]):
-            deviation = clusters[1, i] - centre
+            deviation = clusters[MEAN, i] - centre
             weight += share[i]
             shift += share[i] * deviation
             spread += share[i] * deviation * deviation
-            within += share[i] * clusters[2, i]
+            within += share[i] * clusters[VARIANCE, i]
         variance = (max(spread - shift * shift / weight, 0.0) + within) / weight
-        out[0, j], out[1, j], out[2, j] = weight, centre + shift / weight, math.log(variance) / 2
+        out[LOG_WEIGHT, j], out[CENTRE, j] = weight, centre + shift / weight
+        out[LOG_RADIUS, j] = math.log(variance) / 2
         total += weight
     for j in range(regions.shape[1]):
-        out[0, j] = math.log(out[0, j] / total)
+        out[LOG_WEIGHT, j] = math.log(out[LOG_WEIGHT, j] / total)
     return likelihood
 
 
@@ -174,18 +190,29 @@ def _extrapolate(steps: Floats, longest: float) -> float:
     speed = bend = total = 0.0
     for j in range(steps.shape[2]):
         for row in range(3):
-            unit = math.exp(steps[0, 0, j] - (2 * steps[0, 2, j] if row == 1 else 0.0))
-            first, second = steps[1, row, j] - steps[0, row, j], steps[2, row, j] - steps[1, row, j]
+            unit = math.exp(
+                steps[START, LOG_WEIGHT, j]
+                - (2 * steps[START, LOG_RADIUS, j] if row == CENTRE else 0.0)
+            )
+            first, second = (
+                steps[FIRST, row, j] - steps[START, row, j],
+                steps[SECOND, row, j] - steps[FIRST, row, j],
+            )
             speed += unit * first * first
             bend += unit * (second - first) * (second - first)
     length = min(max(math.sqrt(speed / bend), 1.0), longest) if bend > 0 else 1.0
     for j in range(steps.shape[2]):
         for row in range(3):
-            first, second = steps[1, row, j] - steps[0, row, j], steps[2, row, j] - steps[1, row, j]
-            steps[3, row, j] = steps[0, row, j] + length * (2 * first + length * (second - first))
-        total += math.exp(steps[3, 0, j])
+            first, second = (
+                steps[FIRST, row, j] - steps[START, row, j],
+                steps[SECOND, row, j] - steps[FIRST, row, j],
+            )
+            steps[AHEAD, row, j] = steps[START, row, j] + length * (
+                2 * first + length * (second - first)
+            )
+        total += math.exp(steps[AHEAD, LOG_WEIGHT, j])
     for j in range(steps.shape[2]):
-        steps[3, 0, j] -= math.log(total)
+        steps[AHEAD, LOG_WEIGHT, j] -= math.log(total)
     return length
 
 
@@ -193,22 +220,22 @@ def _extrapolate(steps: Floats, longest: float) -> float:
 def _converge(
     clusters: Floats, steps: Floats, shares: Floats, cycles: int, tolerance: float, rival: float
 ) -> float:
-    """Improves the mixture in `steps[0]`, and returns its log-likelihood before the last step."""
+    """Improves `steps[START]`, and returns its log-likelihood before the last step."""
     if cycles == 0:
-        _step(clusters, steps[0], shares, steps[1])
-        return _step(clusters, steps[1], shares, steps[0])
+        _step(clusters, steps[START], shares, steps[FIRST])
+        return _step(clusters, steps[FIRST], shares, steps[START])
     likelihood, longest = -math.inf, 4.0
     for _ in range(cycles):
-        before = _step(clusters, steps[0], shares, steps[1])
-        plain = _step(clusters, steps[1], shares, steps[2])
+        before = _step(clusters, steps[START], shares, steps[FIRST])
+        plain = _step(clusters, steps[FIRST], shares, steps[SECOND])
         length = _extrapolate(steps, longest)
-        likelihood = _step(clusters, steps[3], shares, steps[0])
+        likelihood = _step(clusters, steps[AHEAD], shares, steps[START])
         if not plain <= likelihood < math.inf:
-            likelihood = _step(clusters, steps[2], shares, steps[0])
+            likelihood = _step(clusters, steps[SECOND], shares, steps[START])
             longest = max(longest / 4, 4.0)
         elif length == longest:
             longest *= 4
-        if not likelihood - before > max(tolerance, (rival - likelihood) / HOPE):
+        if not likelihood - before > max(tolerance, (rival - likelihood) / CATCH_UP_CYCLES):
             break
     return likelihood
 
@@ -218,14 +245,14 @@ def _least_gaussian(clusters: Floats, regions: Floats, shares: Floats) -> int:
     """The region with the most significant skew and kurtosis."""
     worst, largest = 0, -1.0
     for j in range(regions.shape[1]):
-        precision = math.exp(-regions[2, j])
+        precision = math.exp(-regions[LOG_RADIUS, j])
         skew = kurtosis = weight = 0.0
         for i in range(clusters.shape[1]):
-            z = (clusters[1, i] - regions[1, j]) * precision
-            rest = 1 - clusters[2, i] * precision * precision
+            z = (clusters[MEAN, i] - regions[CENTRE, j]) * precision
+            rest = 1 - clusters[VARIANCE, i] * precision * precision
             skew += shares[j, i] * z * (z * z - 3 * rest)
             kurtosis += shares[j, i] * (z * z * (z * z - 6 * rest) + 3 * rest * rest)
-            weight += shares[j, i] * shares[j, i] / clusters[0, i]
+            weight += shares[j, i] * shares[j, i] / clusters[WEIGHT, i]
         statistic = (skew * skew / 6 + kurtosis * kurtosis / 24) / weight
         if statistic > largest:
             worst, largest = j, statistic
@@ -236,14 +263,14 @@ def _least_gaussian(clusters: Floats, regions: Floats, shares: Floats) -> int:
 def _largest_bump(clusters: Floats, shares: Floats) -> tuple[int, int, float]:
     """The run of clusters that most exceeds the mixture, and its excess as a share of all."""
     size, total = clusters.shape[1], 0.0
-    observed, expected = shares[MOST_REGIONS], shares[MOST_REGIONS + 1]
+    observed, expected = shares[SCRATCH], shares[LOG_DENSITY]
     for i in range(size):
-        observed[i] = total + clusters[0, i] / 2
-        total += clusters[0, i]
+        observed[i] = total + clusters[WEIGHT, i] / 2
+        total += clusters[WEIGHT, i]
     height = mass = 0.0
     for i in range(size):  # The trapezoid rule turns log-densities into cumulative weight.
         previous, height = height, math.exp(expected[i]) * total / SQRT_TWO_PI
-        mass += (previous + height) / 2 * (clusters[1, i] - clusters[1, max(i - 1, 0)])
+        mass += (previous + height) / 2 * (clusters[MEAN, i] - clusters[MEAN, max(i - 1, 0)])
         expected[i] = mass
     best, found, length = 0.0, (0, size - 1, 0.1), 1
     while length < size:
@@ -252,7 +279,10 @@ def _largest_bump(clusters: Floats, shares: Floats) -> tuple[int, int, float]:
             seen, due = observed[j] - observed[i], max(expected[j] - expected[i], 1e-9)
             if seen > due and (seen - due) * (seen - due) > 2 * due * best:
                 # The weight between two means is uncertain by a part of both clusters.
-                doubt = 0.05 * (clusters[0, i] * clusters[0, i] + clusters[0, j] * clusters[0, j])
+                doubt = 0.05 * (
+                    clusters[WEIGHT, i] * clusters[WEIGHT, i]
+                    + clusters[WEIGHT, j] * clusters[WEIGHT, j]
+                )
                 surprise = (seen * math.log(seen / due) - seen + due) * seen / (seen + doubt)
                 if surprise > best:
                     best, found = surprise, (i, j, (seen - due) / total)
@@ -272,22 +302,29 @@ def _propose(
     _expect(clusters, regions, shares)
 
     j = _least_gaussian(clusters, regions, shares)
-    offset = 0.8 * math.exp(regions[2, j])  # With radii of 0.6, the halves keep the variance.
-    split[0, j] = split[0, count] = regions[0, j] + math.log(0.5)
-    split[1, j], split[1, count] = regions[1, j] - offset, regions[1, j] + offset
-    split[2, j] = split[2, count] = regions[2, j] + math.log(0.6)
+    offset = 0.8 * math.exp(
+        regions[LOG_RADIUS, j]
+    )  # With radii of 0.6, the halves keep the variance.
+    split[LOG_WEIGHT, j] = split[LOG_WEIGHT, count] = regions[LOG_WEIGHT, j] + math.log(0.5)
+    split[CENTRE, j], split[CENTRE, count] = (
+        regions[CENTRE, j] - offset,
+        regions[CENTRE, j] + offset,
+    )
+    split[LOG_RADIUS, j] = split[LOG_RADIUS, count] = regions[LOG_RADIUS, j] + math.log(0.6)
 
     first, last, excess = _largest_bump(clusters, shares)
     weight = centre = sse = 0.0
     for i in range(first, last + 1):
-        weight += clusters[0, i]
-        deviation = clusters[1, i] - centre
-        centre += deviation * clusters[0, i] / weight
-        sse += clusters[0, i] * (max(deviation * (clusters[1, i] - centre), 0.0) + clusters[2, i])
+        weight += clusters[WEIGHT, i]
+        deviation = clusters[MEAN, i] - centre
+        centre += deviation * clusters[WEIGHT, i] / weight
+        sse += clusters[WEIGHT, i] * (
+            max(deviation * (clusters[MEAN, i] - centre), 0.0) + clusters[VARIANCE, i]
+        )
     for j in range(count):
-        added[0, j] += math.log1p(-excess)
-    added[0, count], added[1, count] = math.log(excess), centre
-    added[2, count] = math.log(sse / weight) / 2
+        added[LOG_WEIGHT, j] += math.log1p(-excess)
+    added[LOG_WEIGHT, count], added[CENTRE, count] = math.log(excess), centre
+    added[LOG_RADIUS, count] = math.log(sse / weight) / 2
 
 
 @vectorized
@@ -296,18 +333,25 @@ def add_kernels(clusters: Floats, kernels: Floats, out: Floats) -> None:
     size = clusters.shape[1]
     start = stop = 0
     for k in range(kernels.shape[1]):
-        centre, precision, reach = kernels[1, k], 1 / kernels[2, k], 7 * kernels[2, k]
-        height = kernels[0, k] * precision
-        while start > 0 and clusters[1, start - 1] > centre - reach:
+        centre, precision, reach = (
+            kernels[CENTRE, k],
+            1 / kernels[BANDWIDTH, k],
+            7 * kernels[BANDWIDTH, k],
+        )
+        height = kernels[WEIGHT, k] * precision
+        while start > 0 and clusters[MEAN, start - 1] > centre - reach:
             start -= 1
-        while start < size and clusters[1, start] < centre - reach:
+        while start < size and clusters[MEAN, start] < centre - reach:
             start += 1
-        while stop < size and clusters[1, stop] < centre + reach:
+        while stop < size and clusters[MEAN, stop] < centre + reach:
             stop += 1
         for i in range(np.uint64(start), np.uint64(stop)):
-            z, spread = (clusters[1, i] - centre) * precision, math.sqrt(clusters[2, i]) * precision
-            out[0, i] += height * _exp(-(z - spread) * (z - spread) / 2)
-            out[1, i] += height * _exp(-(z + spread) * (z + spread) / 2)
+            z, spread = (
+                (clusters[MEAN, i] - centre) * precision,
+                math.sqrt(clusters[VARIANCE, i]) * precision,
+            )
+            out[LOWER, i] += height * _simd_exp(-(z - spread) * (z - spread) / 2)
+            out[UPPER, i] += height * _simd_exp(-(z + spread) * (z + spread) / 2)
 
 
 @vectorized
@@ -316,9 +360,9 @@ def remove_own_kernels(
 ) -> None:
     """Takes from each cluster's entries in `out` what one of its own values put there."""
     for i in range(clusters.shape[1]):
-        precision = 1 / math.sqrt(bandwidth * bandwidth + shrink * shrink * clusters[2, i])
-        height = share[i] / (clusters[0, i] if clusters[0, i] > 1 else 1.0) * precision
-        z = (1 - shrink) * (clusters[1, i] - centre) * precision
-        spread = math.sqrt(clusters[2, i]) * precision
-        out[0, i] -= height * _exp(-(z - spread) * (z - spread) / 2)
-        out[1, i] -= height * _exp(-(z + spread) * (z + spread) / 2)
+        precision = 1 / math.sqrt(bandwidth * bandwidth + shrink * shrink * clusters[VARIANCE, i])
+        height = share[i] / (clusters[WEIGHT, i] if clusters[WEIGHT, i] > 1 else 1.0) * precision
+        z = (1 - shrink) * (clusters[MEAN, i] - centre) * precision
+        spread = math.sqrt(clusters[VARIANCE, i]) * precision
+        out[LOWER, i] -= height * _simd_exp(-(z - spread) * (z - spread) / 2)
+        out[UPPER, i] -= height * _simd_exp(-(z + spread) * (z + spread) / 2)

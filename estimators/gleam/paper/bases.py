@@ -1,32 +1,60 @@
 """The paper's base estimators, which keep the kernel centres: a sample, or Cluster Kernels."""
 
 from collections.abc import Sequence
+from typing import Annotated, ClassVar, Protocol
 
 import msgspec
 import numpy as np
 
 from densiflow.estimators.gleam.numerics import Floats
+from densiflow.estimators.gleam.rows import (
+    CENTRE,
+    SSE,
+    WEIGHT,
+)
 from densiflow.estimators.gleam.summaries.clusters import (
     NEGLIGIBLE_WEIGHT,
     PANE_SHARE,
+    check_table,
     compress,
     interleaved,
     scaled,
     singletons,
 )
+from densiflow.estimators.gleam.summaries.summary import (
+    LARGEST_WEIGHT,
+    Summary,
+    require_moderate,
+)
+from densiflow.estimators.stored import Shape, require
 
 # The paper's M.
 KERNELS = 1000
 
 
-class Sample(msgspec.Struct, frozen=True, tag=True, array_like=True):
+class Base(Summary, Protocol):
+    """A base estimator: any summary that yields kernels."""
+
+    def kernels(self) -> tuple[Floats, Floats]:
+        """Their weights, and a row for each one's centre."""
+
+
+class Sample(msgspec.Struct, frozen=True, tag="sample"):
     """The values with the smallest random keys. Keys grow as weights fade, so samples can merge."""
 
-    points: Floats
-    keys: Floats
+    points: Annotated[Floats, Shape("values", "dimensions")]
+    keys: Annotated[Floats, Shape("values")]
     weight: float = 0.0
     # Every value with a smaller key is in the sample. No key of a whole weight exceeds 37.
     threshold: float = 37 / NEGLIGIBLE_WEIGHT
+
+    def check_stored(self) -> None:
+        require_moderate(self.points, "a sampled value")
+        require(0 <= self.weight < LARGEST_WEIGHT, "a sample's weight is out of range")
+
+    @property
+    def dimensions(self) -> int:
+        return int(self.points.shape[1])
 
     @property
     def nbytes(self) -> int:
@@ -71,28 +99,33 @@ class Sample(msgspec.Struct, frozen=True, tag=True, array_like=True):
         return Sample(self.points[kept], self.keys[kept], self.weight, threshold)
 
 
-class ClusterKernels(msgspec.Struct, frozen=True, tag=True, array_like=True):
+class ClusterKernels(msgspec.Struct, frozen=True, tag="cluster kernels"):
     """Weighted centres in one dimension. The neighbours whose joining adds least SSE are joined."""
 
     # Rows of weight and rising centre.
-    table: Floats = np.empty((2, 0))
+    table: Annotated[Floats, Shape(2, "kernels")] = np.empty((2, 0))
+
+    dimensions: ClassVar[int] = 1
+
+    def check_stored(self) -> None:
+        check_table(self._clusters())
 
     @property
     def weight(self) -> float:
-        return float(self.table[0].sum())
+        return float(self.table[WEIGHT].sum())
 
     @property
     def nbytes(self) -> int:
         return self.table.nbytes
 
     def kernels(self) -> tuple[Floats, Floats]:
-        return self.table[0], self.table[1, :, None]
+        return self.table[WEIGHT], self.table[CENTRE, :, None]
 
     def absorbed(self, values: Floats, seen: int) -> "ClusterKernels":
         return _reduced([self._clusters(), singletons(values[:, 0])], KERNELS)
 
     def faded(self, factor: float) -> "ClusterKernels":
-        return ClusterKernels(scaled(self._clusters(), factor)[:2].copy())
+        return ClusterKernels(scaled(self._clusters(), factor)[:SSE].copy())
 
     def thinned(self) -> "ClusterKernels":
         return _reduced([self._clusters()], int(KERNELS * PANE_SHARE))
@@ -105,4 +138,4 @@ class ClusterKernels(msgspec.Struct, frozen=True, tag=True, array_like=True):
 
 
 def _reduced(tables: list[Floats], size: int) -> ClusterKernels:
-    return ClusterKernels(compress(interleaved(tables), size, ward=True)[:2].copy())
+    return ClusterKernels(compress(interleaved(tables), size, ward=True)[:SSE].copy())

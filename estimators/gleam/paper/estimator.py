@@ -7,25 +7,40 @@ from typing import Any
 import msgspec
 import numpy as np
 
+from densiflow.estimators.gleam.density.frame import linear_warps, standard_frame
 from densiflow.estimators.gleam.density.joint_model import FARTHEST, JointModel
-from densiflow.estimators.gleam.fit.joint_fitting import linear_warps, standard_frame
 from densiflow.estimators.gleam.numerics import Floats, constant_width, finest_width
-from densiflow.estimators.gleam.paper.bases import ClusterKernels, Sample
-from densiflow.estimators.gleam.paper.regions import locate, regularize, seed, split_widest
-from densiflow.estimators.gleam.settings import GleamSettings
+from densiflow.estimators.gleam.paper.bases import Base, ClusterKernels, Sample
+from densiflow.estimators.gleam.paper.regions import region_of, regularize, seed, split_widest
+from densiflow.estimators.gleam.rows import (
+    CENTRE,
+    REGION_BANDWIDTH,
+    SSE,
+    WEIGHT,
+)
+from densiflow.estimators.gleam.settings import MAX_REGIONS, GleamSettings
 from densiflow.estimators.gleam.summaries.cells import Cells
-from densiflow.estimators.gleam.summaries.clusters import compress, interleaved, scaled
+from densiflow.estimators.gleam.summaries.clusters import check_table, compress, interleaved, scaled
+from densiflow.estimators.stored import require
 
 # Scott's rule (equation 2), for a Gaussian kernel and for an Epanechnikov kernel on [-1, 1].
 GAUSSIAN_FACTOR, EPANECHNIKOV_FACTOR = 1.06, math.sqrt(5)
 
 
-class Seeded(msgspec.Struct, frozen=True, tag=True, array_like=True):
+class Seeded(msgspec.Struct, frozen=True, tag="seeded"):
     """A base estimator, and beside it the seeded regions of each dimension."""
 
     base: Sample | ClusterKernels | Cells
     seeds: list[Floats]
     max_regions: int
+
+    def check_stored(self) -> None:
+        require(len(self.seeds) == self.base.dimensions, "a dimension has no regions")
+        require(0 < self.max_regions <= MAX_REGIONS, "max_regions is out of range")
+        for regions in self.seeds:
+            rows, count = regions.shape
+            require(rows == 3 and count <= self.max_regions, "the regions have another shape")
+            check_table(regions)
 
     @classmethod
     def empty(cls, settings: GleamSettings, dimensions: int, projected: bool) -> "Seeded":
@@ -37,6 +52,10 @@ class Seeded(msgspec.Struct, frozen=True, tag=True, array_like=True):
         else:
             base = Cells.of(np.empty((0, dimensions)))
         return cls(base, [np.empty((3, 0))] * dimensions, settings.max_regions)
+
+    @property
+    def dimensions(self) -> int:
+        return len(self.seeds)
 
     @property
     def weight(self) -> float:
@@ -81,10 +100,11 @@ def fit_seeded(
     summary: Seeded, inflation: float, settings: GleamSettings, bounds: tuple[float, float]
 ) -> JointModel:
     """The product-kernel estimate of equation 21, which in one dimension is equation 4."""
-    weights, centres = summary.base.kernels()
+    base: Base = summary.base
+    weights, centres = base.kernels()
     size = float(weights.sum()) * inflation
     # Scott's n: in one dimension clusters lie so close that they stand for all their values.
-    worth = size if isinstance(summary.base, ClusterKernels) else len(weights)
+    worth = size if isinstance(base, ClusterKernels) else len(weights)
     epanechnikov = settings.base != "gaussian"
     factor = EPANECHNIKOV_FACTOR if epanechnikov else GAUSSIAN_FACTOR
     regions, bandwidths = [], np.empty(centres.shape)
@@ -93,7 +113,7 @@ def fit_seeded(
             seeds = split_widest(seeds, weights, centres[:, j])
         local = regularize(seeds)
         regions.append(scott_regions(local, factor, worth, centres.shape[1]))
-        bandwidths[:, j] = regions[j][3, locate(local, centres[:, j])]
+        bandwidths[:, j] = regions[j][REGION_BANDWIDTH, region_of(local, centres[:, j])]
     origin, units, _ = standard_frame(weights * inflation, centres, size)
     return JointModel(
         size,
@@ -115,8 +135,8 @@ def scott_regions(regions: Floats, factor: float, worth: float, dimensions: int)
 
     A region of equal values has no radius, and borrows that of all the data.
     """
-    share, centre = regions[0] / regions[0].sum(), regions[1]
-    radius = np.sqrt(regions[2] / regions[0])
+    share, centre = regions[WEIGHT] / regions[WEIGHT].sum(), regions[CENTRE]
+    radius = np.sqrt(regions[SSE] / regions[WEIGHT])
     offset = centre - centre[0]
     overall = math.sqrt(share @ (radius**2 + (offset - share @ offset) ** 2))
     spread = np.where(radius > 0, radius, overall or constant_width(centre[0]))

@@ -11,9 +11,14 @@ from typing import NamedTuple
 import numpy as np
 
 from densiflow.estimators.gleam.numerics import Floats, Indices, compiled
+from densiflow.estimators.gleam.rows import (
+    CENTRE,
+    SSE,
+    WEIGHT,
+)
 
 # The paper's μ, for which it gives no value: a region takes values within this many radii.
-REACH = 1.0
+MU = 1.0
 
 
 class Moments(NamedTuple):
@@ -67,15 +72,15 @@ def regularize(regions: Floats) -> Floats:
 
 def split_widest(regions: Floats, weights: Floats, centres: Floats) -> Floats:
     """Splits the region of the largest normalized variation, if its kernels show two modes."""
-    owners = locate(regions, centres)
+    owners = region_of(regions, centres)
     members = [np.flatnonzero(owners == j) for j in range(regions.shape[1])]
     spans = np.array([np.ptp(centres[own]) if len(own) > 3 else 0.0 for own in members])
-    variation = np.sqrt(regions[2] / regions[0]) / np.where(spans > 0, spans, np.inf)
+    variation = np.sqrt(regions[SSE] / regions[WEIGHT]) / np.where(spans > 0, spans, np.inf)
     j = int(variation.argmax())
     own = members[j][centres[members[j]].argsort()]
     if variation[j] == 0:
         return regions
-    scale = regions[0, j] / weights[own].sum()
+    scale = regions[WEIGHT, j] / weights[own].sum()
     kernels = [Moments(w * scale, c, 0.0) for w, c in zip(weights[own], centres[own], strict=True)]
     lefts, rights = _running_unions(kernels), _running_unions(kernels[::-1])[::-1]
     cuts = zip(lefts[1:-2], rights[2:-1], strict=True)
@@ -83,12 +88,14 @@ def split_widest(regions: Floats, weights: Floats, centres: Floats) -> Floats:
     if left.radius + right.radius >= lefts[-1].radius:
         return regions
     split: Floats = np.hstack([regions[:, :j], np.array([left, right]).T, regions[:, j + 1 :]])
-    return np.ascontiguousarray(split[:, split[1].argsort()])
+    return np.ascontiguousarray(split[:, split[CENTRE].argsort()])
 
 
-def locate(regions: Floats, centres: Floats) -> Indices:
+def region_of(regions: Floats, centres: Floats) -> Indices:
     """The bandwidth query of section 5.2: for each kernel, the region with the nearest centre."""
-    borders = np.concatenate([[-np.inf], (regions[1, :-1] + regions[1, 1:]) / 2, [np.inf]])
+    borders = np.concatenate(
+        [[-np.inf], (regions[CENTRE, :-1] + regions[CENTRE, 1:]) / 2, [np.inf]]
+    )
     owners = np.empty(len(centres), np.int64)
     _locate(borders, centres.copy(), owners)
     return owners
@@ -124,8 +131,8 @@ def _locate(borders: Floats, centres: Floats, owners: Indices) -> None:
 
 @compiled
 def _add(table: Floats, j: int, weight: float, centre: float, sse: float) -> None:
-    union = _union(table[0, j], table[1, j], table[2, j], weight, centre, sse)
-    table[0, j], table[1, j], table[2, j] = union
+    union = _union(table[WEIGHT, j], table[CENTRE, j], table[SSE, j], weight, centre, sse)
+    table[WEIGHT, j], table[CENTRE, j], table[SSE, j] = union
 
 
 @compiled
@@ -133,11 +140,15 @@ def _seed(table: Floats, count: int, values: Floats, weights: Floats) -> int:
     for i in range(len(values)):
         home, nearest = -1, math.inf
         for j in range(count):
-            squared = (values[i] - table[1, j]) ** 2
-            if squared * table[0, j] <= REACH**2 * table[2, j] and squared < nearest:
+            squared = (values[i] - table[CENTRE, j]) ** 2
+            if squared * table[WEIGHT, j] <= MU**2 * table[SSE, j] and squared < nearest:
                 home, nearest = j, squared
         if home < 0:
-            table[0, count], table[1, count], table[2, count] = weights[i], values[i], 0.0
+            table[WEIGHT, count], table[CENTRE, count], table[SSE, count] = (
+                weights[i],
+                values[i],
+                0.0,
+            )
             home, count = count, count + 1
         else:
             _add(table, home, weights[i], values[i], 0.0)
@@ -150,8 +161,8 @@ def _seed(table: Floats, count: int, values: Floats, weights: Floats) -> int:
 
 @compiled
 def _restore_order(table: Floats, count: int, j: int) -> None:
-    step = -1 if j > 0 and table[1, j - 1] > table[1, j] else 1
-    while 0 <= j + step < count and (table[1, j] - table[1, j + step]) * step > 0:
+    step = -1 if j > 0 and table[CENTRE, j - 1] > table[CENTRE, j] else 1
+    while 0 <= j + step < count and (table[CENTRE, j] - table[CENTRE, j + step]) * step > 0:
         for row in range(3):
             table[row, j], table[row, j + step] = table[row, j + step], table[row, j]
         j += step
@@ -161,11 +172,17 @@ def _restore_order(table: Floats, count: int, j: int) -> None:
 def _join_cheapest(table: Floats) -> None:
     best, least = 0, math.inf
     for j in range(table.shape[1] - 1):
-        gap = table[1, j + 1] - table[1, j]
-        rise = gap * gap * table[0, j] * table[0, j + 1] / (table[0, j] + table[0, j + 1])
+        gap = table[CENTRE, j + 1] - table[CENTRE, j]
+        rise = (
+            gap
+            * gap
+            * table[WEIGHT, j]
+            * table[WEIGHT, j + 1]
+            / (table[WEIGHT, j] + table[WEIGHT, j + 1])
+        )
         if rise < least:
             best, least = j, rise
-    _add(table, best, table[0, best + 1], table[1, best + 1], table[2, best + 1])
+    _add(table, best, table[WEIGHT, best + 1], table[CENTRE, best + 1], table[SSE, best + 1])
     for j in range(best + 1, table.shape[1] - 1):
         for row in range(3):
             table[row, j] = table[row, j + 1]

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from typing import Annotated
 
 import msgspec
 import numpy as np
@@ -21,22 +22,33 @@ from densiflow.estimators.gleam.summaries.clusters import (
     singletons,
     smallest_gap,
 )
+from densiflow.estimators.gleam.summaries.summary import (
+    LARGEST_SSE,
+    require_moderate,
+    require_weights,
+)
+from densiflow.estimators.stored import Shape
 
 # A cell's size grows with the square of the dimensions, so beyond a few there are fewer cells.
 FEW_DIMENSIONS, CAPACITY, WIDE_CAPACITY = 6, 1024, 512
 # A cell takes in values within this many of its root-mean-square radii.
-REACH = 3.0
+ABSORBED_RADII = 3.0
 
 
-class Cells(msgspec.Struct, frozen=True, tag=True, array_like=True):
-    weights: Floats
-    means: Floats
+class Cells(msgspec.Struct, frozen=True, tag="cells"):
+    weights: Annotated[Floats, Shape("cells")]
+    means: Annotated[Floats, Shape("cells", "dimensions")]
     # Each cell's sum of outer products of deviations from its mean.
-    scatters: Floats
+    scatters: Annotated[Floats, Shape("cells", "dimensions", "dimensions")]
     # The smallest gap seen between two values, per dimension.
-    resolutions: Floats
+    resolutions: Annotated[Floats, Shape("dimensions")]
     # Rows of the lowest and highest value ever seen.
-    extent: Floats
+    extent: Annotated[Floats, Shape(2, "dimensions")]
+
+    def check_stored(self) -> None:
+        require_weights(self.weights)
+        require_moderate(self.means, "a cell's mean")
+        require_moderate(self.scatters, "a cell's spread", LARGEST_SSE)
 
     @classmethod
     def of(cls, values: Floats) -> "Cells":
@@ -45,6 +57,10 @@ class Cells(msgspec.Struct, frozen=True, tag=True, array_like=True):
         gaps = np.array([smallest_gap(singletons(np.sort(column))) for column in values.T])
         extent = np.array([values.min(axis=0, initial=np.inf), values.max(axis=0, initial=-np.inf)])
         return cls(np.ones(count), values, np.zeros((count, dimensions, dimensions)), gaps, extent)
+
+    @property
+    def dimensions(self) -> int:
+        return len(self.resolutions)
 
     @property
     def weight(self) -> float:
@@ -61,7 +77,7 @@ class Cells(msgspec.Struct, frozen=True, tag=True, array_like=True):
         old, cells = len(self.weights), self._beside([Cells.of(values)])
         places, units = cells._places()
         spreads = np.minimum(np.sqrt(np.einsum("kii->ki", self.scatters)) / units, 1e50)
-        reaches = REACH**2 * (spreads**2).sum(axis=1) / self.weights
+        reaches = ABSORBED_RADII**2 * (spreads**2).sum(axis=1) / self.weights
         reaches[self.weights > 2 * SLACK * cells.weight / self._capacity] = 0.0
         targets = np.arange(len(cells.weights))
         _assign(places, old, reaches, targets)

@@ -5,11 +5,23 @@ A table of clusters has three rows: weight, mean, and sum of squared deviations 
 
 import math
 from collections.abc import Sequence
+from typing import Annotated, ClassVar
 
 import msgspec
 import numpy as np
 
 from densiflow.estimators.gleam.numerics import ROUNDING, Floats, compiled, locate
+from densiflow.estimators.gleam.rows import (
+    MEAN,
+    SSE,
+    WEIGHT,
+)
+from densiflow.estimators.gleam.summaries.summary import (
+    LARGEST_SSE,
+    require_moderate,
+    require_weights,
+)
+from densiflow.estimators.stored import Shape, require
 
 CAPACITY = 720
 # A full table shrinks to this share, so that most flushes need no compression.
@@ -21,19 +33,25 @@ SLACK = 6.0
 # ...and less where under 1/50 of the weight lies beyond it, which keeps the tails fine.
 TAIL = 50.0
 # A cluster takes in values within this many of its standard deviations.
-REACH = 3.0
+ABSORBED_DEVIATIONS = 3.0
 # Faded below this share of one value, a cluster is dropped, so that old extremes leave.
 NEGLIGIBLE_WEIGHT = 0.02
 
 
-class Clusters(msgspec.Struct, frozen=True, tag=True, array_like=True):
-    table: Floats = np.empty((3, 0))
+class Clusters(msgspec.Struct, frozen=True, tag="clusters"):
+    table: Annotated[Floats, Shape(3, "clusters")] = np.empty((3, 0))
     # The smallest gap seen between two values: the step of rounded or integer data.
     resolution: float = math.inf
 
+    dimensions: ClassVar[int] = 1
+
+    def check_stored(self) -> None:
+        check_table(self.table)
+        require(self.resolution > 0, "the resolution is not positive")
+
     @property
     def weight(self) -> float:
-        return float(self.table[0].sum())
+        return float(self.table[WEIGHT].sum())
 
     @property
     def nbytes(self) -> int:
@@ -62,20 +80,29 @@ class Clusters(msgspec.Struct, frozen=True, tag=True, array_like=True):
         return Clusters(table, min(part.resolution for part in parts))
 
 
+def check_table(table: Floats) -> None:
+    """Refuses a stored table that would overflow a loop's sums, and with them its indexes."""
+    require_weights(table[WEIGHT])
+    require_moderate(table[MEAN], "a cluster's mean")
+    require(((table[SSE] >= 0) & (table[SSE] < LARGEST_SSE)).all(), "a spread is out of range")
+
+
 def interleaved(tables: Sequence[Floats]) -> Floats:
     """The clusters of all tables in one, by rising mean, with equal means joined."""
     table = np.concatenate(tables, axis=1)
-    table = table.take(np.argsort(table[1], kind="stable"), axis=1)
-    starts = np.flatnonzero(np.diff(table[1], prepend=-np.inf))
+    table = table.take(np.argsort(table[MEAN], kind="stable"), axis=1)
+    starts = np.flatnonzero(np.diff(table[MEAN], prepend=-np.inf))
     joined: Floats = np.add.reduceat(table, starts, axis=1)
-    joined[1] = table[1, starts]
+    joined[MEAN] = table[MEAN, starts]
     return np.ascontiguousarray(joined)
 
 
 def quantiles(table: Floats, *shares: float) -> list[float]:
     """The means of the clusters at which these shares of the weight are reached."""
-    below = table[0].cumsum()
-    return [float(table[1, below.searchsorted(share * below[-1] * (1 - 1e-9))]) for share in shares]
+    below = table[WEIGHT].cumsum()
+    return [
+        float(table[MEAN, below.searchsorted(share * below[-1] * (1 - 1e-9))]) for share in shares
+    ]
 
 
 def singletons(values: Floats) -> Floats:
@@ -122,8 +149,11 @@ def smallest_gap(table: Floats) -> float:
     """The smallest gap, beyond rounding, between neighbouring clusters that are each one value."""
     smallest = math.inf
     for i in range(1, table.shape[1]):
-        gap = table[1, i] - table[1, i - 1]
-        if ROUNDING * abs(table[1, i]) < gap < smallest and table[2, i] + table[2, i - 1] == 0:
+        gap = table[MEAN, i] - table[MEAN, i - 1]
+        if (
+            ROUNDING * abs(table[MEAN, i]) < gap < smallest
+            and table[SSE, i] + table[SSE, i - 1] == 0
+        ):
             smallest = gap
     return smallest
 
@@ -132,12 +162,12 @@ def smallest_gap(table: Floats) -> float:
 def _scale(table: Floats, factor: float, out: Floats) -> int:
     size = 0
     for i in range(table.shape[1]):
-        out[0, size], out[1, size], out[2, size] = (
-            table[0, i] * factor,
-            table[1, i],
-            table[2, i] * factor,
+        out[WEIGHT, size], out[MEAN, size], out[SSE, size] = (
+            table[WEIGHT, i] * factor,
+            table[MEAN, i],
+            table[SSE, i] * factor,
         )
-        size += table[0, i] * factor >= NEGLIGIBLE_WEIGHT
+        size += table[WEIGHT, i] * factor >= NEGLIGIBLE_WEIGHT
     return size
 
 
@@ -151,8 +181,8 @@ def _absorb(table: Floats, values: Floats, strays: Floats) -> int:
         return len(values)
     starts, offered, reaches = np.empty(size), np.empty(size), np.empty(size)
     for i in range(size):
-        starts[i], offered[i] = (table[1, max(i - 1, 0)] + table[1, i]) / 2, table[0, i]
-        total += table[0, i]
+        starts[i], offered[i] = (table[MEAN, max(i - 1, 0)] + table[MEAN, i]) / 2, table[WEIGHT, i]
+        total += table[WEIGHT, i]
     nearest = np.empty(len(values), np.uint32)
     locate(starts, values, nearest)
     for owner in nearest:
@@ -160,22 +190,25 @@ def _absorb(table: Floats, values: Floats, strays: Floats) -> int:
     shifts, before, count = starts, 0.0, 0
     for i in range(size):
         has_room = offered[i] <= 2 * _weight_limit(SLACK / CAPACITY, total, before, offered[i])
-        reaches[i], shifts[i] = REACH**2 * table[2, i] / table[0, i] * has_room, 0.0
+        reaches[i], shifts[i] = (
+            ABSORBED_DEVIATIONS**2 * table[SSE, i] / table[WEIGHT, i] * has_room,
+            0.0,
+        )
         before += offered[i]
     for k in range(len(values)):
         owner = nearest[k]
-        deviation = values[k] - table[1, owner]
+        deviation = values[k] - table[MEAN, owner]
         if deviation * deviation <= reaches[owner]:
-            table[0, owner] += 1
-            table[2, owner] += deviation * deviation
+            table[WEIGHT, owner] += 1
+            table[SSE, owner] += deviation * deviation
             shifts[owner] += deviation
         else:
             strays[count] = values[k]
             count += 1
     for i in range(size):
-        move = shifts[i] / table[0, i]
-        table[1, i] += move
-        table[2, i] = max(table[2, i] - move * shifts[i], 0.0)
+        move = shifts[i] / table[WEIGHT, i]
+        table[MEAN, i] += move
+        table[SSE, i] = max(table[SSE, i] - move * shifts[i], 0.0)
     return count
 
 
@@ -184,17 +217,17 @@ def _insert(table: Floats, ordered: Floats, out: Floats) -> int:
     """Merges the clusters with one new cluster per value. Returns how many that makes."""
     size = i = k = 0
     while i < table.shape[1] or k < len(ordered):
-        if k == len(ordered) or (i < table.shape[1] and table[1, i] <= ordered[k]):
-            weight, mean, sse = table[0, i], table[1, i], table[2, i]
+        if k == len(ordered) or (i < table.shape[1] and table[MEAN, i] <= ordered[k]):
+            weight, mean, sse = table[WEIGHT, i], table[MEAN, i], table[SSE, i]
             i += 1
         else:
             weight, mean, sse = 1.0, ordered[k], 0.0
             k += 1
-        if size > 0 and out[1, size - 1] >= mean:
-            out[0, size - 1] += weight
-            out[2, size - 1] += sse
+        if size > 0 and out[MEAN, size - 1] >= mean:
+            out[WEIGHT, size - 1] += weight
+            out[SSE, size - 1] += sse
         else:
-            out[0, size], out[1, size], out[2, size] = weight, mean, sse
+            out[WEIGHT, size], out[MEAN, size], out[SSE, size] = weight, mean, sse
             size += 1
     return size
 
@@ -205,16 +238,16 @@ def _joining_costs(table: Floats, share: float, ward: bool, costs: Floats) -> in
     size = table.shape[1]
     total, before, allowed = 0.0, 0.0, 0
     for i in range(size):
-        total += table[0, i]
+        total += table[WEIGHT, i]
         costs[i] = math.inf
     for i in range(size - 1):
-        left, right = table[0, i], table[0, i + 1]
-        gap = table[1, i + 1] - table[1, i]
+        left, right = table[WEIGHT, i], table[WEIGHT, i + 1]
+        gap = table[MEAN, i + 1] - table[MEAN, i]
         if ward:
             costs[i] = left * right * gap * gap / (left + right)
             allowed += 1
         elif left + right <= _weight_limit(share, total, before, left + right) or share > 1:
-            costs[i] = left * table[2, i + 1] + right * table[2, i] + left * right * gap * gap
+            costs[i] = left * table[SSE, i + 1] + right * table[SSE, i] + left * right * gap * gap
             allowed += 1
         before += left
     return allowed
@@ -224,15 +257,15 @@ def _joining_costs(table: Floats, share: float, ward: bool, costs: Floats) -> in
 def _join_pairs(table: Floats, costs: Floats, threshold: float, pairs: int, out: Floats) -> int:
     i = size = 0
     while i < table.shape[1]:
-        weight, mean, sse = table[0, i], table[1, i], table[2, i]
+        weight, mean, sse = table[WEIGHT, i], table[MEAN, i], table[SSE, i]
         if pairs > 0 and costs[i] <= threshold and costs[i] <= costs[i + 1]:
             i += 1
             pairs -= 1
-            gap, share = table[1, i] - mean, table[0, i] / (weight + table[0, i])
-            sse += table[2, i] + gap * gap * weight * share
+            gap, share = table[MEAN, i] - mean, table[WEIGHT, i] / (weight + table[WEIGHT, i])
+            sse += table[SSE, i] + gap * gap * weight * share
             mean += gap * share
-            weight += table[0, i]
-        out[0, size], out[1, size], out[2, size] = weight, mean, sse
+            weight += table[WEIGHT, i]
+        out[WEIGHT, size], out[MEAN, size], out[SSE, size] = weight, mean, sse
         size += 1
         i += 1
     return size

@@ -2,28 +2,38 @@
 
 from collections.abc import Sequence
 from functools import reduce
-from typing import Any
+from typing import Annotated, Generic, TypeVar
 
 import msgspec
 import numpy as np
 
-from densiflow.estimators.gleam.density.joint_model import project
-from densiflow.estimators.gleam.numerics import Floats
-from densiflow.estimators.gleam.paper.estimator import Seeded
-from densiflow.estimators.gleam.summaries.cells import Cells
+from densiflow.estimators.gleam.numerics import Floats, compiled
+from densiflow.estimators.gleam.summaries.summary import (
+    LARGEST_SSE,
+    Mappable,
+    require_moderate,
+)
+from densiflow.estimators.stored import Shape, require
 
 # For the axes alone, values are cut off this many 5-95% ranges out, so that no spike takes one.
 SPIKE_RANGES = 5.0
 
+Inner = TypeVar("Inner", bound=Mappable)
 
-class Axes(msgspec.Struct, frozen=True, array_like=True):
+
+class Axes(msgspec.Struct, frozen=True):
     """The state of scikit-learn's IncrementalPCA."""
 
-    components: Floats
-    singular_values: Floats
-    mean: Floats
-    variance: Floats
+    components: Annotated[Floats, Shape("components", "dimensions")]
+    singular_values: Annotated[Floats, Shape("components")]
+    mean: Annotated[Floats, Shape("dimensions")]
+    variance: Annotated[Floats, Shape("dimensions")]
     weight: float
+
+    def check_stored(self) -> None:
+        require(np.abs(self.components).max() < 2, "the axes are not of unit length")
+        require_moderate(self.mean, "the axes' mean")
+        require_moderate(self.singular_values, "the axes' spread", LARGEST_SSE)
 
     @classmethod
     def empty(cls, components: int, dimensions: int) -> "Axes":
@@ -44,6 +54,10 @@ class Axes(msgspec.Struct, frozen=True, array_like=True):
             rows = np.tile(rows, (-(-len(self.components) // len(rows)), 1))
         with np.errstate(all="ignore"):  # It also computes ratios that constant data lack.
             pca.partial_fit(rows)
+        if self.weight >= 1 and pca.n_samples_seen_ <= len(rows):
+            raise RuntimeError(
+                "this scikit-learn's IncrementalPCA no longer resumes from its fields"
+            )
         components = np.ascontiguousarray(pca.components_)
         return Axes(
             components, pca.singular_values_, pca.mean_, pca.var_, float(pca.n_samples_seen_)
@@ -69,11 +83,18 @@ class Axes(msgspec.Struct, frozen=True, array_like=True):
         )
 
 
-class Projected(msgspec.Struct, frozen=True, tag=True, array_like=True):
+class Projected(msgspec.Struct, Generic[Inner], frozen=True, tag="projected"):
     """When the axes turn, the summary turns with them, and loses what lay outside the old ones."""
 
     axes: Axes
-    inner: Cells | Seeded
+    inner: Inner
+
+    def check_stored(self) -> None:
+        require(self.inner.dimensions == len(self.axes.components), "the axes do not fit")
+
+    @property
+    def dimensions(self) -> int:
+        return len(self.axes.mean)
 
     @property
     def weight(self) -> float:
@@ -83,22 +104,37 @@ class Projected(msgspec.Struct, frozen=True, tag=True, array_like=True):
     def nbytes(self) -> int:
         return self.inner.nbytes + self.axes.components.nbytes
 
-    def absorbed(self, values: Floats, seen: int) -> "Projected":
+    def absorbed(self, values: Floats, seen: int) -> "Projected[Inner]":
         axes = self.axes.updated(values)
         projected = project(values, axes.mean, axes.components)
         return Projected(axes, self._along(axes).absorbed(projected, seen))
 
-    def faded(self, factor: float) -> "Projected":
+    def faded(self, factor: float) -> "Projected[Inner]":
         return Projected(self.axes.faded(factor), self.inner.faded(factor))
 
-    def thinned(self) -> "Projected":
+    def thinned(self) -> "Projected[Inner]":
         return Projected(self.axes, self.inner.thinned())
 
-    def joined(self, others: Sequence["Projected"]) -> "Projected":
+    def joined(self, others: Sequence["Projected[Inner]"]) -> "Projected[Inner]":
         axes = reduce(Axes.joined, (other.axes for other in others), self.axes)
-        inners: list[Any] = [other._along(axes) for other in others]
+        inners = [other._along(axes) for other in others]
         return Projected(axes, self._along(axes).joined(inners))
 
-    def _along(self, axes: Axes) -> Cells | Seeded:
+    def _along(self, axes: Axes) -> Inner:
         turn = self.axes.components @ axes.components.T
         return self.inner.mapped(turn, (self.axes.mean - axes.mean) @ axes.components.T)
+
+
+def project(x: Floats, mean: Floats, axes: Floats) -> Floats:
+    """Not by BLAS, whose rounding depends on how many rows it is given."""
+    out = np.zeros((len(x), len(axes)))
+    _project(x, mean, axes, out)
+    return out
+
+
+@compiled
+def _project(x: Floats, mean: Floats, axes: Floats, out: Floats) -> None:
+    for i in range(len(x)):
+        for k in range(len(axes)):
+            for j in range(len(mean)):
+                out[i, k] += (x[i, j] - mean[j]) * axes[k, j]
