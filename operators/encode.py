@@ -1,11 +1,12 @@
 """Turns a step's messages into Kafka records."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import msgspec
 from msgspec import structs
 
+from densiflow.operators.columns import Columns
 from densiflow.operators.output import Output
 from densiflow.schemas.block import dead_letter
 from densiflow.schemas.codecs.avro import avro_encoder, avro_schema
@@ -18,6 +19,9 @@ from densiflow.schemas.messages import OUTPUTS
 MESSAGES_PER_ROW = 5000
 # Leaves room for the key and for Kafka's own framing.
 MAX_VALUE_BYTES = MAX_OUTPUT_BYTES - 2 * MAX_KEY_BYTES
+
+# A topic and its [key, value] pairs.
+Batch = tuple[str, list[list[bytes | None]]]
 
 
 class Encoder:
@@ -39,21 +43,27 @@ class Encoder:
             for name in self._topics
         }
 
-    def __call__(self, output: Output) -> Iterator[tuple[str, list[list[bytes | None]]]]:
-        """A topic and its [key, value] pairs, for the outputs that have a topic."""
+    def __call__(self, output: Output) -> Iterator[Batch]:
+        """The messages of the outputs that have a topic."""
         for name, topic in self._topics.items():
             keys, messages = output.keys[name], output.messages[name]
-            for start in range(0, len(messages), MESSAGES_PER_ROW):
-                rows = slice(start, start + MESSAGES_PER_ROW)
-                values = list(map(self._encode[name], messages[rows]))
-                pairs = [[key, value] for key, value in zip(keys[rows], values, strict=True)]
-                if max(map(len, values)) > MAX_VALUE_BYTES:
-                    pairs = self._refuse_large(name, pairs, messages[rows], output)
-                yield topic, pairs
+            for rows in _runs(len(messages)):
+                pairs = list(zip(keys[rows], map(self._encode[name], messages[rows]), strict=True))
+                if pairs := self._refuse_large(name, pairs, messages[rows], output):
+                    yield batch(topic, *zip(*pairs, strict=True))
+
+    def columns(self, name: str, keys: list[bytes | None], columns: Columns) -> Iterator[Batch]:
+        """For messages that are never too large."""
+        for rows in _runs(len(columns)):
+            if self._schema_ids:
+                values = list(map(self._encode[name], columns[rows].messages()))
+            else:
+                values = columns[rows].json_lines(b"").to_numpy(zero_copy_only=False)
+            yield batch(self._topics[name], keys[rows], values)
 
     def _refuse_large(
-        self, name: str, pairs: list[list[Any]], messages: list[Any], output: Output
-    ) -> list[list[Any]]:
+        self, name: str, pairs: list[tuple[Any, bytes]], messages: list[Any], output: Output
+    ) -> list[tuple[Any, bytes]]:
         """The sink would fail on them at every restart. Dead letters are the last output."""
         for (key, value), message in zip(pairs, messages, strict=True):
             if len(value) > MAX_VALUE_BYTES:
@@ -61,3 +71,12 @@ class Encoder:
                 letter = dead_letter(self._topics[name], -1, -1, reason, value)
                 output.add("dead_letters", key, structs.replace(letter, id=message.id))
         return [pair for pair in pairs if len(pair[1]) <= MAX_VALUE_BYTES]
+
+
+def batch(topic: str, keys: Sequence[bytes | None], values: Sequence[bytes]) -> Batch:
+    """The fields of a row that crosses to the JVM."""
+    return topic, list(map(list, zip(keys, values, strict=True)))
+
+
+def _runs(count: int) -> Iterator[slice]:
+    return (slice(start, start + MESSAGES_PER_ROW) for start in range(0, count, MESSAGES_PER_ROW))

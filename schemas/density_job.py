@@ -1,6 +1,6 @@
 """The density job's file."""
 
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
 
 from msgspec import Meta, field
 
@@ -10,10 +10,11 @@ from densiflow.estimators.gleam.settings import (
     MAX_DIMENSIONS,
     GleamSettings,
 )
+from densiflow.estimators.monitor.settings import AlertSettings, MonitorSettings
 from densiflow.schemas.base_job import BaseJob, Outputs
 from densiflow.schemas.inputs import Input, KeyedInput, as_list
 from densiflow.schemas.mapping import Mapping
-from densiflow.schemas.sections import FieldPath, Section, Topic, refuse_repeats, under
+from densiflow.schemas.sections import FieldPath, Topic, refuse_repeats, under
 
 # With `each`, the field is in the stream's name, and its one dimension is called this.
 EACH_DIMENSION = "value"
@@ -62,28 +63,49 @@ class DensityOutputs(Outputs, frozen=True, kw_only=True):
             raise ValueError("give a topic for `alerts`, for `scores` or for both")
 
 
-class Alerts(Section, frozen=True, kw_only=True):
-    false_alarm_every: Annotated[int, Meta(ge=100)] = 100_000
-    side: Literal["both", "high", "low"] = "both"
+class Alerts(AlertSettings, frozen=True, kw_only=True):
+    silence_seconds: Annotated[
+        Annotated[float, Meta(gt=0, le=1e15)] | None,
+        Meta(description="The shortest silence of a stream that alerts. Null: none does."),
+    ] = 60.0
 
 
 class DensityJob(BaseJob, frozen=True, kw_only=True, tag="density"):
-    """Scores each value of each stream against the stream's live density."""
+    """Scores each value of each stream given the stream's past and the time, and alerts."""
 
     input: Values
     output: DensityOutputs
     queries: Input | None = None
     model: GleamSettings = field(default_factory=GleamSettings)
+    forecast: Annotated[
+        bool, Meta(description="False scores each value by the density of all values.")
+    ] = True
+    time_zone: Annotated[
+        str, Meta(description="The zone of the streams' days and weeks, such as Europe/Berlin.")
+    ] = "UTC"
     alerts: Alerts = field(default_factory=Alerts)
     snapshot_every: Annotated[
         int, Meta(ge=100, description="Values between a stream's snapshots; fewer while young.")
     ] = 10_000
+    max_warming_streams: Annotated[
+        int, Meta(ge=1, description="Past this many streams in warm-up, some are forgotten.")
+    ] = 1_500_000
 
     def __post_init__(self) -> None:
         self._check(self.inputs, self.output)
-        principal_components(self.model, len(self.input.dimensions))
+        principal_components(self.monitor.model, len(self.input.dimensions))
         if self.queries and not self.output.answers:
             raise ValueError("`queries` needs a topic for `output.answers`")
+
+    @property
+    def monitor(self) -> MonitorSettings:
+        alerts = {name: getattr(self.alerts, name) for name in AlertSettings.__struct_fields__}
+        return MonitorSettings(
+            model=self.model,
+            forecast=self.forecast,
+            time_zone=self.time_zone,
+            alerts=AlertSettings(**alerts),
+        )
 
     @property
     def inputs(self) -> dict[str, Input]:

@@ -37,7 +37,7 @@ class Score(Struct, gc=False):
     dimension: _AtFault = None
     rate: Annotated[
         float | list[float] | None,
-        Meta(description="Of a counter, the rise that was scored in place of the value."),
+        Meta(description="Of a counter, the rise per second, which is what was scored."),
     ] = None
     schema_version: Literal[1] = 1
 
@@ -79,6 +79,8 @@ class Alert(Struct):
         Literal["recovered", "new_normal", "expired"] | None,
         Meta(description="Why it closed: it is over, it is accepted, or the stream is forgotten."),
     ] = None
+    count: Annotated[int, Meta(description="Values that the stream has had.")] = 0
+    started_count: Annotated[int, Meta(description="The same, when the incident started.")] = 0
     summary: Annotated[str, Meta(description="All of this in a sentence.")] = ""
     schema_version: Literal[1] = 1
 
@@ -152,9 +154,9 @@ class Query(Struct, forbid_unknown_fields=True):
 
 class ExpectedRange(Struct):
     time: int
-    expected: float
-    low: float
-    high: float
+    expected: float | None
+    low: float | None
+    high: float | None
 
 
 class Answer(Struct):

@@ -1,148 +1,183 @@
-"""The density step: scores a block against each stream's density, then learns from it."""
+"""The density step: scores a block by each stream's monitor, which then learns from it."""
 
-from collections.abc import Iterator
-from itertools import repeat
-from typing import Any
+from collections.abc import Iterable, Iterator
+from itertools import pairwise
+from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
-from densiflow.estimators.gleam.gleam import Gleam
-from densiflow.estimators.gleam.scores import SIDES, Scores
-from densiflow.estimators.gleam.settings import GleamSettings
-from densiflow.operators.clock import in_future
+from densiflow.estimators.monitor.monitors import Monitors
+from densiflow.estimators.monitor.results import MonitorScores
+from densiflow.estimators.monitor.settings import MonitorSettings
+from densiflow.operators.clock import now_ms
+from densiflow.operators.density import snapshots
 from densiflow.operators.density.answers import answer
-from densiflow.operators.density.snapshots import describe, next_snapshot
+from densiflow.operators.density.incidents import Incidents, Moment, milliseconds
+from densiflow.operators.density.roster import Counts
+from densiflow.operators.density.scores import score_columns
+from densiflow.operators.density.silence import Limits, Silences
+from densiflow.operators.density.streams import Streams
 from densiflow.operators.output import Output
-from densiflow.operators.state.models import Models
-from densiflow.operators.state.shard import Shard
-from densiflow.schemas.block import Block, factorize, group, objects
-from densiflow.schemas.density_job import principal_components
-from densiflow.schemas.messages import Answer, Query, Score, Snapshot
-
-Floats = NDArray[np.float64]
-_SIDES = objects(SIDES)
+from densiflow.operators.state.shard import SWEEPS_PER_EXPIRY, Shard
+from densiflow.schemas.block import Block, Indexes
+from densiflow.schemas.messages import Answer, Query, Snapshot
 
 
-class Densities(Models[Gleam]):
-    """A journal entry is rows of float64: the values, then the time if the model ages by it."""
-
-    def __init__(self, settings: GleamSettings, dimensions: int, cache_bytes: float) -> None:
-        super().__init__(settings, cache_bytes)
-        self.dimensions = dimensions
-        self.timed = bool(settings.window_seconds or settings.half_life_seconds)
-
-    def rows(self, block: Block) -> Floats:
-        if not self.timed:
-            return block.numbers
-        # As the oldest of times, a future one makes the model forget nothing.
-        seconds = np.where(in_future(block.times), 0, np.nan_to_num(block.times) / 1000)
-        return np.column_stack([block.numbers, seconds])
-
-    def columns(self, rows: Floats) -> tuple[Floats, Floats | None]:
-        values = rows[:, 0] if self.dimensions == 1 else rows[:, : self.dimensions]
-        times = np.ascontiguousarray(rows[:, -1]) if self.timed else None
-        return np.ascontiguousarray(values), times
-
-    def _new(self) -> Gleam:
-        return Gleam.from_settings(self.settings)
-
-    def _open(self, saved: bytes, journal: list[bytes]) -> Gleam:
-        model = Gleam.from_bytes(saved)
-        if journal:
-            rows = np.frombuffer(bytearray().join(journal))
-            model.score_then_learn(*self.columns(rows.reshape(-1, self.dimensions + self.timed)))
-        return model
+class _Opened(NamedTuple):
+    streams: Streams
+    incidents: Incidents
+    silences: Silences
 
 
 class DensityStep:
-    """`names` are the value fields. With `snapshot_every` None, no snapshots are made."""
+    """`names` are those of the dimensions. With `snapshot_every` None, no snapshots are made.
+
+    With `journaled` false, a shard's store is right only after `save`.
+    """
 
     def __init__(
         self,
-        settings: GleamSettings,
+        settings: Any,
         names: list[str],
         snapshot_every: int | None,
         cache_bytes: float,
+        limits: Limits = Limits(),  # noqa: B008
+        journaled: bool = True,
     ) -> None:
-        self.models = Densities(settings.forgetting(), len(names), cache_bytes)
-        self._names = names
-        if count := principal_components(settings, len(names)):
-            self._names = [f"component {j + 1}" for j in range(count)]
-        self._snapshot_every = snapshot_every
+        if not isinstance(settings, MonitorSettings):
+            settings = MonitorSettings(model=settings)
+        self._settings, self._names, self._snapshot_every = settings, names, snapshot_every
+        self._cache_bytes, self._limits, self._journaled = cache_bytes, limits, journaled
+        self._shards: dict[Shard, _Opened] = {}
+
+    @property
+    def open_incidents(self) -> int:
+        return sum(len(opened.incidents) for opened in list(self._shards.values()))
 
     def process(self, shard: Shard, block: Block, output: Output) -> None:
-        """Adds one score per row, in the block's order, and the snapshots that fall due."""
-        if not len(block):
-            return
-        streams, codes = factorize(block.streams)
-        order, spans = group(codes)
-        rows = self.models.rows(block)[order]
-        values, times = self.models.columns(rows)
-        parts: list[Scores] = []
-        new_streams = 0
-        for stream, (start, stop) in zip(streams, spans, strict=True):
-            kept = self.models.take(shard, stream)
-            model = kept.model
-            revision = model.revision
-            new_streams += not kept.saved_bytes
-            for first, last, due in self._runs(model.count, start, stop):
-                when = None if times is None else times[first:last]
-                parts.append(model.score_then_learn(values[first:last], when))
-                if due:
-                    self._add_snapshot(model, block[order[last - 1 : last]], output)
-            entry = rows[start:stop].tobytes() if model.revision == revision else None
-            self.models.record(shard, kept, entry)
-        shard.count_streams(new_streams)
-        place = np.empty_like(order)
-        place[order] = np.arange(len(order))
-        scores = Scores(*(np.concatenate(column)[place] for column in zip(*parts, strict=True)))
-        output.extend("scores", block.key_list(), _messages(block, scores))
-        output.counts.update(records=len(block), outliers=int(scores.outlier.sum()))
+        """As `score`, and adds a message for each score, in the block's order."""
+        if len(block):
+            columns = score_columns(block, self.score(shard, block, output), self._names)
+            output.extend("scores", block.key_list(), columns.messages())
+
+    def score(self, shard: Shard, block: Block, output: Output) -> MonitorScores:
+        """Adds the alerts and the snapshots that fall due. The block is not empty."""
+        streams, incidents, silences = self._open(shard)
+        silences.hear(block)
+        page, counts = streams.receive(block)
+        monitors, runs, parts, alerts = streams.groups.monitors, [], [], []
+        values = page.values[:, 0] if len(self._names) == 1 else page.values
+        for part in streams.learning(page):
+            for run, snapshot_due in self._runs(part, counts):
+                rows = streams.groups.rows[page.slots[run]]
+                scores = monitors.score_then_learn(rows, values[run], page.seconds[run])
+                runs.append(run)
+                parts.append(scores)
+                alerts += [(int(run[found.index or 0]), found) for found in scores.alerts]
+                if snapshot_due and (density := monitors.scoring_density(rows[-1])):
+                    now = _moment(block, counts, run[-1])
+                    snapshot = snapshots.snapshot(now, density, monitors, rows[-1], self._names)
+                    key = None if block.keys is None else block.keys[run[-1]]
+                    output.add("snapshots", key, snapshot)
+        scores = _in_order(parts, runs)
+        for row, found in sorted(alerts, key=lambda pair: pair[0]):
+            incidents.relay(_moment(block, counts, row), found, ~np.isnan(scores.rate[row]))
+        incidents.send(output)
+        output.counts.update(
+            records=len(block),
+            outliers=np.count_nonzero(scores.outlier),
+            warming_up=np.count_nonzero(np.isnan(scores.p_value)),
+        )
+        return scores
+
+    def pulse(self, shard: Shard, seconds: float, output: Output) -> None:
+        """Says that the input flows at this time, whether or not to this shard."""
+        self._open(shard).silences.pulse(seconds)
+        self.send_alerts(shard, output)
 
     def answer(self, shard: Shard, query: Query) -> Answer:
-        kept = self.models.find(shard, query.stream)
-        reply = answer(query, kept.model if kept else None)
-        if kept:
-            self.models.hold(kept)  # With the tables that the answer built.
+        streams = self._open(shard).streams
+        slot = streams.roster.slots.get(query.stream)
+        row = None if slot is None else streams.groups.row(slot)
+        reply = answer(query, streams.groups.monitors, row)
+        streams.settle()
         return reply
 
-    def snapshot(self, shard: Shard, last: Score) -> Snapshot | None:
-        """A stream's density from a new, full fit, given its last score. None if warming up."""
-        kept = self.models.find(shard, last.stream)
-        if kept is None or kept.model.scoring_density is None:
-            return None
-        dimensions = describe(kept.model.density, self._names)
-        return Snapshot(last.id, last.stream, last.time, kept.model.count, dimensions)
+    def snapshot(self, shard: Shard, stream: str, last_id: str | int) -> Snapshot | None:
+        """A stream's density from a new, full fit. None if it is warming up."""
+        streams = self._open(shard).streams
+        roll, slot, monitors = (
+            streams.roster.roll,
+            streams.roster.slots[stream],
+            streams.groups.monitors,
+        )
+        row, snapshot = streams.groups.row(slot), None
+        if monitors.scoring_density(row):
+            now = Moment(
+                last_id, stream, milliseconds(roll.times[slot, -1]), int(roll.counts[slot])
+            )
+            snapshot = snapshots.snapshot(now, monitors.density(row), monitors, row, self._names)
+        streams.settle()
+        return snapshot
 
-    def _runs(self, count: int, start: int, stop: int) -> Iterator[tuple[int, int, bool]]:
-        """Cuts a stream's rows where a snapshot is due, so that blocks do not matter."""
-        while self._snapshot_every:
-            due = next_snapshot(count, self._snapshot_every)
-            end = start + due - count
-            if end > stop:
-                break
-            yield start, end, True
-            count, start = due, end
-        if start < stop:
-            yield start, stop, False
+    def streams(self, shard: Shard) -> Streams:
+        return self._open(shard).streams
 
-    def _add_snapshot(self, model: Gleam, row: Block, output: Output) -> None:
-        if density := model.scoring_density:
-            about = row.ids[0], row.streams[0], row.time_list()[0]
-            snapshot = Snapshot(*about, model.count, describe(density, self._names))
-            output.add("snapshots", row.key_list()[0], snapshot)
+    def adopt(self, shard: Shard, estimators: Iterable[tuple[str, Any]]) -> None:
+        self._open(shard).streams.adopt(estimators)
+
+    def expire(self, shard: Shard) -> None:
+        """Counts a sweep, and forgets the streams that have been idle too long.
+
+        `send_alerts` then gives the alerts that close their incidents.
+        """
+        streams, _, silences = self._open(shard)
+        roll = streams.roster.roll
+        roll.idle_sweeps += roll.counts > 0
+        silences.forget(np.flatnonzero(roll.idle_sweeps > SWEEPS_PER_EXPIRY), now_ms() / 1000)
+
+    def send_alerts(self, shard: Shard, output: Output) -> None:
+        self._open(shard).incidents.send(output)
+
+    def _open(self, shard: Shard) -> _Opened:
+        if shard not in self._shards:
+            room = self._cache_bytes / (len(self._shards) + 1)
+            for opened in self._shards.values():
+                opened.streams.room = room
+            monitors = Monitors(self._settings, len(self._names))
+            streams = Streams(shard, monitors, room, self._journaled)
+            incidents = Incidents(shard, self._names)
+            self._shards[shard] = _Opened(
+                streams, incidents, Silences(streams, incidents, self._limits)
+            )
+        return self._shards[shard]
+
+    def _runs(self, rows: Indexes, counts: Counts) -> Iterator[tuple[Indexes, bool]]:
+        """Cuts the rows after each at which a snapshot is due, so that blocks do not matter."""
+        ends = []
+        if self._snapshot_every:
+            ends = (
+                np.flatnonzero(snapshots.is_due(counts[rows], self._snapshot_every)) + 1
+            ).tolist()
+        for start, end in pairwise([0, *ends]):
+            yield rows[start:end], True
+        if len(rest := rows[max(ends, default=0) :]):
+            yield rest, False
 
 
-def _messages(block: Block, scores: Scores) -> list[Score]:
-    values = block.numbers[:, 0] if block.numbers.shape[1] == 1 else block.numbers
-    columns = (block.ids, block.streams, values, scores.density, scores.p_value, scores.outlier)
-    ids, streams, *results = (column.tolist() for column in columns)
-    modes, sides = scores.mode.tolist(), _SIDES[scores.side].tolist()
-    fields: list[Any] = [ids, streams, block.time_list(), *results, modes, sides, repeat("ok")]
-    messages = list(map(Score, *fields))
-    for row in np.flatnonzero(np.isnan(scores.p_value)).tolist():
-        score = messages[row]
-        score.density = score.p_value = score.outlier = score.mode = score.side = None
-        score.status = "warming_up"
-    return messages
+def _moment(block: Block, counts: Counts, row: int) -> Moment:
+    time = None if np.isnan(block.times[row]) else int(block.times[row])
+    return Moment(block.ids[row], block.streams[row], time, int(counts[row]))
+
+
+def _in_order(parts: list[MonitorScores], runs: list[Indexes]) -> MonitorScores:
+    """The scores of a block's runs as one, without their alerts."""
+    if len(parts) == 1:
+        return parts[0]._replace(alerts=[])
+    order = np.argsort(np.concatenate(runs), kind="stable")
+    columns: dict[str, Any] = {
+        name: np.concatenate([getattr(part, name) for part in parts])[order]
+        for name in MonitorScores._fields
+        if name != "alerts"
+    }
+    return MonitorScores(**columns, alerts=[])

@@ -34,6 +34,6 @@ class DensityCase(Case):
 
     def undisturbed(self):
         job, output = self.job, Output()
-        step = DensityStep(job.model, job.input.values, job.snapshot_every, np.inf)
+        step = DensityStep(job.monitor, job.input.dimensions, job.snapshot_every, np.inf)
         step.process(Shard.in_memory({}), self.block("input"), output)
         return output

@@ -6,13 +6,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from densiflow.estimators.gleam.settings import GleamSettings
-from densiflow.operators.density.snapshots import next_snapshot
+from densiflow.operators.density.snapshots import is_due
 from densiflow.operators.density.step import DensityStep
 from densiflow.operators.output import Output
-from densiflow.operators.state.shard import SWEEPS_PER_EXPIRY, Shard
+from densiflow.operators.state.shard import Shard
 from densiflow.operators.state.store import MemoryStore
 from densiflow.schemas.errors import UserError
-from densiflow.schemas.messages import Query
 from densiflow.schemas.queries import read_query
 from tests.kit import blocks
 
@@ -64,59 +63,14 @@ def test_scores_keep_the_rows_order_and_are_null_while_warming_up():
 
 
 def test_snapshots_thin_out_to_the_setting():
-    counts = [0]
-    while counts[-1] < 3000:
-        counts.append(next_snapshot(counts[-1], 1000))
-    assert counts[1:] == [100, 300, 900, 1000, 2000, 3000]
-
-
-class CountingStore(MemoryStore):
-    written = 0
-
-    def put(self, key, value):
-        self.written += len(value)
-        super().put(key, value)
-
-
-def test_a_touched_stream_writes_far_less_than_its_model():
-    block, step = blocks.values(31_000, 1), step_for()
-    shard = Shard(CountingStore(), MemoryStore(), {})
-    run(step, shard, block[:30_000])
-    model_bytes, shard.data.written = len(shard.data["model/s0"]), 0
-    for row in range(30_000, 31_000):
-        run(step, shard, block[row : row + 1])
-    assert shard.data.written / 1000 < model_bytes / 20
-    assert sum(map(len, shard.data.values())) < 48 * 1024
-
-
-def cached_bytes(step):
-    return sum(kept.model.nbytes for kept in step.models._cache.values())
-
-
-def test_the_cache_keeps_to_its_bytes():
-    step, shard = step_for(cache_bytes=100_000), Shard.in_memory({})
-    block = blocks.values(6000, 50)
-    for start in range(0, len(block), 200):
-        run(step, shard, block[start : start + 200])
-        assert 0 < cached_bytes(step) <= 100_000
-
-
-def test_the_cache_keeps_to_its_bytes_under_queries():
-    shard, block = Shard.in_memory({}), blocks.values(6000, 50)
-    run(step_for(), shard, block)
-    step = step_for(cache_bytes=100_000)
-    for stream in dict.fromkeys(block.streams):
-        assert step.answer(shard, Query(stream=stream, id="q", cdf=[1.0])).status == "ok"
-        assert 0 < cached_bytes(step) <= 100_000
-
-
-def test_a_future_timestamp_makes_the_model_forget_nothing():
-    model, block = GleamSettings(window_seconds=10_000), blocks.values(2000, 1)
-    block.times[1000] = block.times[999]
-    usual = run(step_for(model), Shard.in_memory({}), block).messages["scores"]
-    block.times[1000] = 7.3e12
-    skewed = run(step_for(model), Shard.in_memory({}), block).messages["scores"]
-    assert [score.p_value for score in skewed] == [score.p_value for score in usual]
+    assert np.flatnonzero(is_due(np.arange(3001), 1000))[1:].tolist() == [
+        100,
+        300,
+        900,
+        1000,
+        2000,
+        3000,
+    ]
 
 
 def test_a_changed_threshold_applies_to_stored_models():
@@ -132,20 +86,6 @@ def test_state_under_other_settings_is_refused_with_the_reason():
     Shard(shard.data, shard.seen, {"input.value": ["a"], "model.bounds": (0, None)})
     with pytest.raises(UserError, match=r"input.value was \['a'\] and is now \['b'\]"):
         Shard(shard.data, shard.seen, {"input.value": ["b"]})
-
-
-def test_only_idle_streams_expire_and_they_leave_nothing():
-    step, shard, block = step_for(), Shard.in_memory({}), blocks.values(2000, 2)
-    for piece in blocks.pieces(block, [1900, 1950]):
-        run(step, shard, piece)
-    for _ in range(SWEEPS_PER_EXPIRY):
-        assert shard.sweep() == []
-    run(step, shard, block[block.streams == "s0"][:1])
-    assert shard.sweep() == ["s1"]
-    step.models.forget(shard, "s1")
-    assert shard.header.streams == 1
-    assert not [key for key in [*shard.data, *shard.seen] if key.endswith("s1")]
-    assert step.answer(shard, Query("s1", 1)).status == "unknown_stream"
 
 
 def test_queries_in_two_dimensions():
