@@ -2,28 +2,41 @@
 
 import copy
 import math
-from typing import Any
+from typing import Any, NamedTuple, TypeGuard
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from densiflow.estimators.gleam import parts
+from densiflow.estimators.gleam.clock import Clock
 from densiflow.estimators.gleam.density.density import Density
 from densiflow.estimators.gleam.history import TICKS
-from densiflow.estimators.gleam.inputs import as_times, as_values, within
+from densiflow.estimators.gleam.inputs import as_values, within
+from densiflow.estimators.gleam.learner import Learner, tick_seconds
 from densiflow.estimators.gleam.numerics import Floats
 from densiflow.estimators.gleam.parts import AnyDensity
-from densiflow.estimators.gleam.schedule import YOUNG, Schedule, warm_up
-from densiflow.estimators.gleam.scores import Region, Scores, warming_up
+from densiflow.estimators.gleam.scores import Region, Scores
 from densiflow.estimators.gleam.settings import MAX_MAGNITUDE, Base, GleamSettings
 from densiflow.estimators.gleam.state import GLEAM, State
 
 # Queries reuse a fit until the values that it lacks are about this share of those remembered.
 QUERY_LAG = 0.04
-# The most draws from which refused outliers are replaced, per fit.
-MOST_DRAWS = 2**17
 # What the Python objects of an estimator take, besides their arrays.
 OBJECT_BYTES = 1500
+
+
+class _Queried(NamedTuple):
+    """The density that answers queries, and the state that it is right for."""
+
+    density: AnyDensity | None
+    revision: int
+    pending: int
+    """How many of the pending values it has."""
+    stale_at: int
+    """The count before which no value can change that."""
+
+
+_NOT_QUERIED = _Queried(None, -1, 0, 0)
 
 
 class Gleam:
@@ -42,11 +55,10 @@ class Gleam:
     True
     """
 
-    __slots__ = ("_queried", "_scoring", "_state")
+    __slots__ = ("_learner", "_queried", "_state")
+    _learner: Learner
+    _queried: _Queried
     _state: State
-    # Both densities are rebuilt from the state when needed. The second has the version it fits.
-    _scoring: AnyDensity | None
-    _queried: tuple[tuple[int, int], AnyDensity | None]
 
     def __init__(self, **settings: Any) -> None:
         if unknown := settings.keys() - set(GleamSettings.__struct_fields__):
@@ -107,7 +119,14 @@ class Gleam:
     @property
     def nbytes(self) -> int:
         """An estimate of the memory held."""
-        held = (self._state.history, self._state.model, self._scoring, self._queried[1])
+        state, before = self._state, self._state.before_jump
+        held = (
+            state.history,
+            before.history if before else None,
+            state.model,
+            self._learner.scoring,
+            self._queried.density,
+        )
         return OBJECT_BYTES + sum(part.nbytes for part in held if part is not None)
 
     def retune(self, settings: GleamSettings) -> None:
@@ -119,6 +138,12 @@ class Gleam:
 
     def learn_one(self, value: ArrayLike, time: float | None = None) -> None:
         """Learns a number, or one row of several dimensions."""
+        if (
+            self._is_plain(value)
+            and self._state.settings.learn_outliers
+            and self._learner.append(value)
+        ):
+            return
         if not isinstance(value, float) and np.ndim(value) and self.dimensions == 1:
             raise ValueError(f"the value must be one number, not {value!r}")
         self.learn_many([value], None if time is None else [time])  # type: ignore[arg-type]
@@ -133,14 +158,10 @@ class Gleam:
         ):
             index = int(possible.argmin())
             raise ValueError(f"value {index} is {values[index]}, outside the declared bounds")
-        if not state.settings.learn_outliers:
-            self.score_then_learn(values, times)
-            return
-        ticks, start = self._begin(values, times), 0
-        while start < len(values):
-            run = values[start : start + self._advance(ticks, start)]
-            self._learn(run, len(run))
-            start += len(run)
+        if state.settings.learn_outliers:
+            self._learner.learn(values, times)
+        else:
+            self._learner.score_then_learn(values, times)
 
     def score_then_learn(self, x: ArrayLike, times: ArrayLike | None = None) -> Scores:
         """Scores each value against earlier ones, then learns it.
@@ -148,28 +169,17 @@ class Gleam:
         The result does not depend on how a stream is cut into calls. A value outside the declared
         bounds has a density and a p-value of 0, and is not learnt.
         """
-        values = as_values(x, self._state.history.dimensions)
-        ticks, start, runs = self._begin(values, times), 0, []
-        while start < len(values):
-            runs.append(self._score_run(values[start : start + self._advance(ticks, start)]))
-            start += len(runs[-1].outlier)
-        if len(runs) == 1:
-            return runs[0]
-        return Scores(*map(np.concatenate, zip(*runs, strict=True))) if runs else warming_up(values)
+        return self._learner.score_then_learn(as_values(x, self._state.history.dimensions), times)
 
     def refit(self) -> AnyDensity | None:
         """Reviews the scoring density now, with a full fit if it needs one, and returns it."""
-        self._state.history.flush(self.settings)
-        self._state.revision += 1
-        self._review(full=True)
+        self._learner.refit()
         return self.scoring_density
 
     @property
     def scoring_density(self) -> AnyDensity | None:
         """The density that the latest score came from, or None while warming up. Never refits."""
-        if self._scoring is None and self._state.model is not None:
-            self._scoring = parts.density_of(self._state.model)
-        return self._scoring
+        return self._learner.scoring_density
 
     @property
     def density(self) -> AnyDensity:
@@ -178,15 +188,19 @@ class Gleam:
         So that learning and asking in turn stays cheap, it takes in new values only at round
         counts: it has all of the first 50, and never lacks more than the latest 4%.
         """
-        state = self._state
+        state, queried = self._state, self._queried
+        density = queried.density if queried.revision == state.revision else None
+        if density and state.count < queried.stale_at:
+            return density
         history, waiting = state.history, state.history.waiting
-        lacking = (history.flushed + waiting) % _round_step(QUERY_LAG * (history.weight + waiting))
-        version = (state.revision, max(waiting - lacking, 0))
-        cached, density = self._queried
-        if density is None or cached != version:
-            summary, inflation = history.recall(state.settings, version[1])
+        step, steady = _round_step(history.weight + waiting)
+        lacking = (history.flushed + waiting) % step
+        pending = max(waiting - lacking, 0)
+        if density is None or queried.pending != pending:
+            summary, inflation = history.recall(state.settings, pending)
             density = parts.density_of(parts.fit(summary, inflation, state.settings, quick=False))
-            self._queried = version, density
+        stale_at = state.count + min(step - lacking, steady)
+        self._queried = _Queried(density, state.revision, pending, stale_at)
         return density
 
     def pdf(self, x: ArrayLike) -> Floats:
@@ -221,134 +235,47 @@ class Gleam:
         if self.dimensions and other.dimensions and self.dimensions != other.dimensions:
             raise ValueError(f"cannot merge {self.dimensions} dimensions with {other.dimensions}")
         settings, count = self.settings, self.count + other.count
-        tick = max(self._state.tick, other._state.tick)
+        tick = max(self._state.clock.tick, other._state.clock.tick)
         histories = []
         for state in (self._state, other._state):
             history = copy.copy(state.history)
             history.flush(settings)
-            if _tick_seconds(settings) and -math.inf < state.tick < tick:
-                history.age(settings, int(tick - state.tick))
+            if tick_seconds(settings) and -math.inf < state.clock.tick < tick:
+                history.age(settings, int(tick - state.clock.tick))
             histories.append(history)
         if length := settings.window or settings.half_life:
             tick = float((count - 1) * TICKS // length)
-        merged = State(settings, count, tick=tick, history=histories[0].merged(histories[1]))
+        merged = State(
+            settings,
+            count,
+            clock=Clock(tick, on_time=count),
+            history=histories[0].merged(histories[1]),
+        )
         return self.from_state(merged)
 
     def _adopt(self, state: State) -> "Gleam":
-        self._state, self._scoring, self._queried = state, None, ((0, 0), None)
+        self._state, self._learner, self._queried = state, Learner(state), _NOT_QUERIED
         return self
+
+    def _is_plain(self, value: object) -> TypeGuard[float]:
+        """Whether this is one number that needs neither converting nor refusing."""
+        low, high = self._state.settings.bounds or (None, None)
+        return isinstance(value, float) and (-MAX_MAGNITUDE if low is None else low) <= value <= (
+            MAX_MAGNITUDE if high is None else high
+        )
 
     def _univariate(self, query: str) -> Density:
         if self.dimensions > 1:
             raise ValueError(f"{query} needs one dimension: use density.marginal(j).{query}")
         return self.density.marginal(0)
 
-    def _begin(self, values: Floats, times: ArrayLike | None) -> Floats | None:
-        """The tick of each value, when forgetting by time. A late value counts as current."""
-        state, ticks = self._state, None
-        if seconds := _tick_seconds(state.settings):
-            ticks = np.maximum.accumulate(as_times(times, len(values)) // seconds)
-        if not state.history.dimensions and len(values):
-            state.history.dimensions = values.size // len(values)
-        return ticks
 
-    def _advance(self, ticks: Floats | None, start: int) -> int:
-        """Forgets up to the next value. Returns how many values come before a tick or a flush."""
-        state = self._state
-        settings = state.settings
-        if ticks is not None:
-            tick = max(float(ticks[start]), state.tick)
-            left = int(ticks.searchsorted(tick, "right")) - start
-        elif length := settings.window or settings.half_life:
-            tick = state.count * TICKS // length
-            left = -(-(tick + 1) * length // TICKS) - state.count
-        else:
-            return state.history.room(settings)
-        if tick > state.tick:
-            if state.tick > -math.inf:
-                passed = int(min(tick - state.tick, 1e6))
-                state.history.age(settings, passed)
-                state.schedule.ticks = max(state.schedule.ticks - passed, 0)
-                state.revision += 1
-            state.tick = float(tick)
-        return min(left, state.history.room(settings))
-
-    def _learn(self, values: Floats, seen: int) -> None:
-        state = self._state
-        state.count += seen
-        state.schedule.values -= seen
-        state.schedule.learnt += len(values)
-        state.history.pending += values.data
-        if state.history.room(state.settings) == 0:
-            state.history.flush(state.settings)
-            state.revision += 1
-
-    def _score_run(self, values: Floats) -> Scores:
-        """Scores and learns the first of `values`, up to where the next review is due."""
-        state = self._state
-        settings, schedule = state.settings, state.schedule
-        if schedule.due:
-            self._review()
-        values = values[: schedule.values]
-        density = self.scoring_density
-        scores = density.score(values, settings.outlier_rate) if density else warming_up(values)
-        learnt = values
-        if flagged := int(np.count_nonzero(scores.outlier)):
-            if not settings.learn_outliers:
-                learnt = values[~scores.outlier]
-            elif flagged < schedule.outliers:
-                schedule.outliers -= flagged
-            else:
-                stop = np.flatnonzero(scores.outlier)[schedule.outliers - 1] + 1
-                scores = Scores(*(field[:stop] for field in scores))  # type: ignore[arg-type]
-                learnt, schedule.outliers = values[:stop], 0
-        if settings.bounds:
-            learnt = learnt[within(learnt, parts.limits(settings))]
-        self._learn(learnt, len(scores.outlier))
-        return scores
-
-    def _restore_tails(self, density: AnyDensity) -> None:
-        """Learns the outliers that the model itself expects, in place of those it refused.
-
-        Otherwise each fit would lack the last one's tails, and ever more values would be flagged.
-        """
-        state, rate = self._state, self.settings.outlier_rate
-        count = min(int(state.schedule.learnt / (1 - rate)), MOST_DRAWS)
-        draws = np.clip(density.sample(count, state.count), -MAX_MAGNITUDE, MAX_MAGNITUDE)
-        state.history.pending += draws[density.p_value(draws) < rate].tobytes()
-        state.history.flush(self.settings)
-
-    def _review(self, full: bool = False) -> None:
-        """Replaces the scoring model unless it still fits, and plans the next review."""
-        state, density = self._state, self.scoring_density
-        settings, history = state.settings, state.history
-        if density and not settings.learn_outliers:
-            self._restore_tails(density)
-        weight = history.weight + history.waiting
-        if (missing := warm_up(settings) - weight) > 0:
-            state.model = self._scoring = None
-            state.schedule = Schedule(values=math.ceil(missing), ticks=1)
-        else:
-            summary, inflation = history.recall(settings, history.waiting)
-            if not (passed := state.schedule.may_keep(density, summary, inflation)):
-                state.model = parts.fit(
-                    summary, inflation, settings, quick=weight < YOUNG and not full
-                )
-                self._scoring = None
-            state.schedule.restart(weight, settings, passed)
-        state.revision += density is not None or state.model is not None
-
-
-def _tick_seconds(settings: GleamSettings) -> float:
-    return (settings.window_seconds or settings.half_life_seconds or 0.0) / TICKS
-
-
-def _round_step(most: float) -> int:
-    """The largest of 1, 2, 5, 10, 20, 50... that is at most `most`."""
-    if most < 2:
-        return 1
-    power: int = 10 ** int(math.log10(most))
-    return power * (5 if most >= 5 * power else 2 if most >= 2 * power else 1)
+def _round_step(weight: float) -> tuple[int, int]:
+    """The largest of 1, 2, 5, 10, 20, 50... within the lag, and for how many values it holds."""
+    most = QUERY_LAG * weight
+    power: int = 10 ** int(math.log10(max(most, 1)))
+    step, larger = (5, 10) if most >= 5 * power else (2, 5) if most >= 2 * power else (1, 2)
+    return step * power, int(larger * power / QUERY_LAG - weight) - 1
 
 
 def _check_same(old: GleamSettings, new: GleamSettings, problem: str) -> None:

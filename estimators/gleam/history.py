@@ -101,7 +101,10 @@ class History(msgspec.Struct):
 
     def room(self, settings: GleamSettings) -> int:
         """How many more values fit before a flush."""
-        return max(buffer_size(settings, self.dimensions) - self.waiting, 0)
+        return max(buffer_size(settings, self.dimensions) - self.waiting, 1)
+
+    def is_full(self, settings: GleamSettings) -> bool:
+        return self.waiting >= buffer_size(settings, self.dimensions)
 
     def _parts(self) -> list[AnySummary]:
         return [part for part in (self.summary, *self.panes) if part is not None]

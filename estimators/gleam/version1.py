@@ -4,6 +4,8 @@ from typing import Any
 
 Plain = dict[str, Any]
 
+# Version 1 let one odd time stop its clock, which this many later values then set back.
+_MOST_ON_TIME = 1000
 _STATE = "settings count revision tick history schedule model"
 _HISTORY = "dimensions flushed pending summary panes weight squares"
 _SCHEDULE = "values ticks outliers backoff learnt passes"
@@ -36,7 +38,9 @@ def upgrade(old: list[Any]) -> Plain:
     history["summary"] = _part(history["summary"])
     history["panes"] = [_part(pane) for pane in history["panes"]]
     schedule = _named(_SCHEDULE, state["schedule"])
-    return state | {"history": history, "schedule": schedule, "model": _part(state["model"])}
+    clock = {"tick": state.pop("tick"), "on_time": min(state["count"], _MOST_ON_TIME)}
+    model = _part(state["model"])
+    return state | {"clock": clock, "history": history, "schedule": schedule, "model": model}
 
 
 def _part(old: list[Any] | None) -> Plain | None:

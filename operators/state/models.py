@@ -20,6 +20,8 @@ from densiflow.operators.state.shard import Shard
 PAGE_BYTES = 1024
 # Each page is one round trip to the JVM when a model is loaded.
 MAX_PAGES = 64
+# A large model may have a page for each this many of its bytes, since saving it costs more.
+MODEL_BYTES_PER_PAGE = 16_384
 # Python's own cost of a cached model, beside its arrays.
 _OVERHEAD_BYTES = 2048
 
@@ -102,7 +104,8 @@ class Models(ABC, Generic[M]):
 
     def record(self, shard: Shard, kept: Kept[M], entry: bytes | None) -> None:
         """Stores what the model has just learned: as a journal entry, or with None by a save."""
-        if entry is None or not kept.saved_bytes or kept.full_pages >= MAX_PAGES:
+        most_pages = max(MAX_PAGES, kept.saved_bytes // MODEL_BYTES_PER_PAGE)
+        if entry is None or not kept.saved_bytes or kept.full_pages >= most_pages:
             self._save(shard, kept)
             self.hold(kept)
         else:

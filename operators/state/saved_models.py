@@ -29,6 +29,11 @@ class Saved(Struct):
         """Refuses settings that do not fit the models."""
         return Shard(MemoryStore(self.data), MemoryStore(self.seen), fixed)
 
+    def packed(self, shard: Shard) -> bytes:
+        """The file, with this shard's models."""
+        data, seen = dict(shard.data.items()), dict(shard.seen.items())
+        return MODELS.pack(Saved(self.job, self.settings, self.columns, data, seen))
+
 
 MODELS = Format("model file", 1, Saved)
 
@@ -58,5 +63,4 @@ def opening(path: Path | None) -> Iterator[None]:
 
 
 def pack(job: str, settings: Struct, columns: dict[str, list[str]], shard: Shard) -> bytes:
-    stores = dict(shard.data.items()), dict(shard.seen.items())
-    return MODELS.pack(Saved(job, msgspec.to_builtins(settings), columns, *stores))
+    return Saved(job, msgspec.to_builtins(settings), columns).packed(shard)

@@ -226,3 +226,86 @@ def test_a_value_on_a_mode_is_at_it() -> None:
 def test_a_repeated_value_beside_a_rarer_one_is_the_mode(random: np.random.Generator) -> None:
     g = learnt(random.choice([0, 1, 28, 105, 215], 40_000, p=[0.95, 0.005, 0.01, 0.034, 0.001]))
     assert g.modes()[0] == 0
+
+
+@pytest.mark.parametrize("dimensions", [1, 2])
+def test_rare_counts_get_no_p_value_far_under_one_in_n(dimensions: int) -> None:
+    for seed in range(10):
+        x = np.random.default_rng(seed).poisson(0.02, (600, dimensions))
+        assert np.nanmin(Gleam().score_then_learn(x).p_value * np.arange(1, 601)) > 0.01
+
+
+@pytest.mark.parametrize("step", [1, 0.1])
+@pytest.mark.parametrize("mean", [1, 6, 10])
+def test_counts_have_one_mode(random: np.random.Generator, mean: int, step: float) -> None:
+    x = random.poisson(mean, 5000) * step
+    for count in (100, 101, 300, 1000, 5000):
+        assert learnt(x[:count]).modes().tolist() == pytest.approx([mean * step], abs=2.01 * step)
+
+
+def test_counts_from_two_rates_have_two_modes(random: np.random.Generator) -> None:
+    g = learnt(random.poisson([1.5, 9.5], (4000, 2)).ravel())
+    assert g.modes().tolist() == pytest.approx([1, 9], abs=0.6)
+
+
+@pytest.mark.parametrize(("seed", "spread"), [(141, 5), (257, 5), (394, 10)])
+def test_a_spike_on_a_few_values_does_not_take_the_mode(seed: int, spread: int) -> None:
+    random = np.random.default_rng(seed)
+    x = np.append(random.normal(86, spread, 3000), random.normal(500, [1, 5, 30][seed % 3], 15))
+    g = Gleam(half_life=16_000)
+    g.score_then_learn(random.permutation(x))
+    assert g.scoring_density is not None
+    for modes in (g.modes(), g.scoring_density.modes()):
+        assert modes[modes < 300].tolist() == pytest.approx([86], abs=2)
+
+
+@pytest.mark.parametrize(("day", "noise"), [(288, 2), (1440, 2), (1440, 10), (8640, 2)])
+@pytest.mark.parametrize("phase", [0, 1.6, 3.1])
+def test_refusing_outliers_does_not_shut_out_a_daily_swing(
+    random: np.random.Generator, day: int, noise: float, phase: float
+) -> None:
+    x = 100 + 40 * np.sin(np.arange(60_000) * 2 * np.pi / day + phase)
+    x += random.normal(0, noise, len(x))
+    x[50_000:50_120] = -50
+    outliers = Gleam(half_life=16_000, learn_outliers=False).score_then_learn(x).outlier
+    assert outliers[20_000:50_000].mean() < 0.003 and outliers[50_000:50_120].all()
+
+
+@pytest.mark.parametrize("mean", [0.005, 0.02, 0.1])
+def test_refusing_outliers_does_not_shut_out_rare_counts(mean: float) -> None:
+    for seed in range(10):
+        x = np.random.default_rng(seed).poisson(mean, 10_000)
+        g = Gleam(half_life=16_000, learn_outliers=False)
+        assert g.score_then_learn(x).outlier[2000:].mean() < 0.002
+
+
+@pytest.mark.parametrize("odd", [3e7, 1.7e12, 200], ids=["a year", "milliseconds", "minutes"])
+@pytest.mark.parametrize("forgetting", FORGETTING[2:])
+def test_one_odd_time_changes_no_other_score(
+    random: np.random.Generator, forgetting: dict[str, int], odd: float
+) -> None:
+    x, times = random.normal(size=3000) + np.arange(3000) / 100, 1.7e9 + np.arange(3000.0)
+    times[1010] = times[1009]
+    clean, hit = Gleam(**forgetting), Gleam(**forgetting)
+    expected = clean.score_then_learn(x, times)
+    times[1010] += max(odd, next(iter(forgetting.values())) / 2)
+    hit.score_then_learn(x[:1011], times[:1011])
+    hit = Gleam.from_bytes(hit.to_bytes())
+    later = hit.score_then_learn(x[1011:], times[1011:])
+    np.testing.assert_array_equal(later.p_value, expected.p_value[1011:])
+    assert hit.count == 3000
+
+
+@pytest.mark.parametrize("odd", [slice(0, 1), slice(500, 540)], ids=["the first", "a run"])
+def test_forgetting_goes_on_after_odd_times(random: np.random.Generator, odd: slice) -> None:
+    x, times = random.normal(size=3000) + 50 * (np.arange(3000) > 1500), 1.7e9 + np.arange(3000.0)
+    times[odd] *= 1000
+    g = Gleam(window_seconds=500)
+    g.learn_many(x, times)
+    assert g.modes().tolist() == pytest.approx([50], abs=0.5)
+
+
+def test_a_lagging_partition_does_not_set_the_clock_back(random: np.random.Generator) -> None:
+    times = np.arange(3000.0) - 5000 * (np.arange(3000) % 200 >= 100) * (np.arange(3000) > 400)
+    scores = Gleam(window_seconds=800).score_then_learn(random.normal(size=3000), times)
+    assert np.isfinite(scores.p_value[30:]).all()

@@ -26,7 +26,7 @@ class Density:
     def __init__(self, model: Model) -> None:
         self.model = model
         self.table, self.tails = table.tabulate(model)
-        modes = find_modes(self.table, model)
+        modes = find_modes(self.table, self.tails, model)
         self.mode_table = np.array([modes, modes])
         self.mode_table[table.MODE_START, 1:] = (modes[:-1] + modes[1:]) / 2
 
@@ -54,6 +54,9 @@ class Density:
 
     def p_value(self, x: ArrayLike) -> Floats:
         """The mass of all points no denser than `x`: small means an outlier."""
+        if isinstance(x, float) and not math.isnan(x):
+            _, p_value = table.score_one(self.table, self.tails, x)
+            return np.float64(p_value)  # type: ignore[return-value]
         points = as_points(x)
         result = np.empty(points.shape)
         density = np.empty(points.size)

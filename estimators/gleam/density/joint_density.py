@@ -8,9 +8,9 @@ from numpy.typing import ArrayLike
 
 from densiflow.estimators.gleam.density.density import Density
 from densiflow.estimators.gleam.density.joint_model import JointModel
-from densiflow.estimators.gleam.density.model import kernel_offsets
+from densiflow.estimators.gleam.density.model import UNSEEN_SHARE, kernel_offsets
 from densiflow.estimators.gleam.inputs import as_floats, within
-from densiflow.estimators.gleam.numerics import SMALLEST_DENSITY, Floats
+from densiflow.estimators.gleam.numerics import SMALLEST_DENSITY, Floats, constant_width
 from densiflow.estimators.gleam.scores import AT, BETWEEN, HIGH, LOW, Region, Scores
 
 # p-values come from this many fixed draws (fewer for small fits), of which every 8th is kept.
@@ -33,6 +33,9 @@ class JointDensity:
         # The number of marginals.
         self.dimensions = len(model.units)
         self._marginals: dict[int, Density] = {}
+        # The dimensions that have had one value only: see `Model.least_p_value`.
+        self._scaleless = model.units <= [constant_width(centre) for centre in model.origin]
+        self._scaleless &= not model.is_product
         self._levels, self._masses = self._rank_draws()
         self._total = float(self._masses[-1]) + model.floor_weight
         peaks = np.clip(self._find_peaks(), *model.bounds)
@@ -53,7 +56,7 @@ class JointDensity:
     def p_value(self, x: ArrayLike) -> Floats:
         """The mass of all points no denser than `x`: small means an outlier."""
         points, shape = self._rows(x)
-        return self._p_values(self._evaluate(points)[1]).reshape(shape)[()]
+        return self._p_values(*self._evaluate(points)).reshape(shape)[()]
 
     def sample(self, n: int, seed: int | np.random.Generator | None = None) -> Floats:
         """`n` draws, leaving out the floor."""
@@ -84,7 +87,7 @@ class JointDensity:
     def score(self, values: Floats, outlier_rate: float) -> Scores:
         """Scores checked values. A side is along the dimension that is furthest from the mode."""
         z, levels = self._evaluate(values)
-        p_value = self._p_values(levels)
+        p_value = self._p_values(z, levels)
         nearest = np.argmin([((z - peak) ** 2).sum(axis=1) for peak in self._peaks], axis=0)
         along = np.abs(z - self._peaks[nearest]).argmax(axis=1)
         place = z[np.arange(len(z)), along]
@@ -107,9 +110,13 @@ class JointDensity:
         levels = np.where(within(x, self.model.bounds), self.model.log_density(x), -np.inf)
         return self.model.standardized(x), levels
 
-    def _p_values(self, levels: Floats) -> Floats:
+    def _p_values(self, z: Floats, levels: Floats) -> Floats:
         mass = np.interp(levels, self._levels, self._masses, left=0.0)
-        return np.minimum((mass + self.model.floor_below(levels)) / self._total, 1.0)
+        p_value = np.minimum((mass + self.model.floor_below(levels)) / self._total, 1.0)
+        if self._scaleless.any():
+            unseen = z[:, self._scaleless].any(axis=1) & (levels > -np.inf)
+            return np.maximum(p_value, unseen * (UNSEEN_SHARE * self.model.floor_weight))
+        return p_value
 
     def _rank_draws(self) -> tuple[Floats, Floats]:
         """Rising log-densities, and the kernels' mass at or below each."""
