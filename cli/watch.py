@@ -30,7 +30,7 @@ def watch(
     with (
         suppress(KeyboardInterrupt),
         closing(Follower(job, codec(job, job.output.format))) as follower,
-        serving(job.name, follower.page, host, port, allow_host or []) as server,
+        serving(job.name, follower.update, host, port, allow_host or []) as server,
     ):
         if not server.on_loopback:
             say("!!  The page has no login: whoever can reach this address sees the job's output.")

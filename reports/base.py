@@ -13,10 +13,12 @@ from densiflow.reports.streams import Streams
 from densiflow.reports.views import (
     Card,
     Fact,
+    Item,
+    Listing,
     Page,
-    RankedStream,
-    Ranking,
+    Sketch,
     StreamView,
+    Verdict,
     stream_title,
     whole,
 )
@@ -24,8 +26,9 @@ from densiflow.schemas.block import Indexes
 from densiflow.schemas.messages import DeadLetter, Message
 
 DRAWN_STREAMS = 40
-LISTED_STREAMS = 1000
-LISTED_LIVE = 100
+# A browser opens a page with this many in a second or two.
+LISTED_STREAMS = 250_000
+LISTED_LIVE = 200
 
 
 class Report(ABC):
@@ -55,7 +58,7 @@ class Report(ABC):
                 self._add(kind, alike)
 
     def note(self, label: str, text: str) -> None:
-        """A line of facts under the title. Lines with the same label stand together."""
+        """A line of the summary under the title. Lines with the same label stand together."""
         self._notes.setdefault(label, []).append(text)
 
     def wanted_streams(self) -> list[str]:
@@ -67,54 +70,67 @@ class Report(ABC):
         return render(self.title, [self.contents()])
 
     def contents(self) -> Page:
-        return self._page(self.wanted_streams(), self._ranking("", LISTED_STREAMS))
+        """Lists every stream, draws the first-ranked in full, and sketches the others."""
+        drawn, ranked = self.wanted_streams(), self._ranked()
+        page = self._page(drawn, ranked, LISTED_STREAMS)
+        page.blanks, sketches = self._sketches(ranked[len(drawn) : LISTED_STREAMS])
+        for item, sketch in zip(page.ranking.items[len(drawn) :], sketches, strict=True):
+            item.sketch = sketch
+        return page
 
     def live_contents(self, stream: str | None = None, search: str = "") -> Page:
         """Lists the streams that match `search`, and draws `stream` or else the first-ranked."""
         chosen = self.wanted_streams()[:1] if stream is None else [stream]
-        if stream in self._streams.codes:
-            self._viewed.append(self._streams.codes[stream])
-        return self._page(chosen, self._ranking(search, LISTED_LIVE))
+        code = self._streams.codes.get(chosen[0]) if chosen else None
+        if code is not None and code not in self._viewed:
+            self._viewed.append(code)
+        return self._page(chosen, self._matching(search), LISTED_LIVE)
 
-    def _page(self, drawn: list[str], ranking: Ranking) -> Page:
-        views = [
-            StreamView(name, stream_title(name), *self._view(self._streams.codes[name], len(drawn)))
-            for name in drawn
-            if name in self._streams.codes
-        ]
-        facts = self._facts() if len(self._streams) != 1 else []
+    def _page(self, drawn: list[str], matching: Indexes, most: int) -> Page:
+        codes, facts = self._streams.codes, self._facts()
         if self._refused.count:
             facts.append(("Refused records", whole(self._refused.count)))
-        notes = [(label, "\n".join(lines)) for label, lines in self._notes.items()]
-        return Page(self.title, self.kind, facts, notes, ranking, views, self._refused.cards())
+        return Page(
+            title=self.title,
+            kind=self.kind,
+            verdict=self._verdict(),
+            facts=facts,
+            notes=[(label, "\n".join(lines)) for label, lines in self._notes.items()],
+            stream_count=len(self._streams),
+            incidents=self._incident_list(matching, most),
+            ranking=Listing(*self._ranking_words(), self._items(matching[:most]), len(matching)),
+            overview=self._overview(),
+            streams=[self._view(codes[name], len(drawn)) for name in drawn if name in codes],
+            footer=self._refused.cards(),
+        )
 
-    def _ranking(self, search: str, most: int) -> Ranking:
-        names, codes = self._streams.names, self._ranked()
-        ranks = np.empty_like(codes)
-        ranks[codes] = np.arange(1, len(codes) + 1)
-        if wanted := search.casefold():
-            titles = [stream_title(name).casefold() for name in names]
-            # An exact match goes first, or a short name could hide behind many longer ones.
-            found = [code for code in codes.tolist() if wanted in titles[code]]
-            codes = np.array(sorted(found, key=lambda code: titles[code] != wanted), np.intp)
-        listed = codes[:most]
-        rows = [
-            RankedStream(names[code], rank, [stream_title(names[code]), *cells], bar, alarming)
-            for code, rank, (cells, bar, alarming) in zip(
-                listed.tolist(), ranks[listed].tolist(), self._standings(listed), strict=True
-            )
-        ]
-        return Ranking(*self._ranking_words(), rows, len(codes), len(names))
+    def _matching(self, search: str) -> Indexes:
+        if not (wanted := search.lower()):
+            return self._ranked()
+        titles = [stream_title(name).lower() for name in self._streams.names]
+        found = [code for code in self._ranked().tolist() if wanted in titles[code]]
+        # An exact match goes first, or a short name could hide behind many longer ones.
+        return np.array(sorted(found, key=lambda code: titles[code] != wanted), np.intp)
 
     def _in_view(self) -> list[int]:
-        """The streams of a live report that are being looked at, or soon may be."""
+        """The streams that are being looked at, or soon may be."""
         return [*self._ranked()[:DRAWN_STREAMS].tolist(), *self._viewed]
 
     def _most_drawn(self) -> int:
         return DRAWN_STREAMS
 
+    def _incident_list(self, codes: Indexes, most: int) -> Listing | None:
+        return None
+
+    def _overview(self) -> list[Card]:
+        return []
+
     @abstractmethod
     def _add(self, kind: type[Message], messages: list[Any]) -> None: ...
+
+    @abstractmethod
+    def _verdict(self) -> Verdict:
+        """The one line that a reader takes away."""
 
     @abstractmethod
     def _facts(self) -> list[Fact]:
@@ -125,13 +141,17 @@ class Report(ABC):
         """All codes, the one most worth a look first."""
 
     @abstractmethod
-    def _ranking_words(self) -> tuple[str, str, list[str]]:
-        """The ranking's title, how to read it, and its columns."""
+    def _ranking_words(self) -> tuple[str, str]:
+        """The ranking's title, and how to read it."""
 
     @abstractmethod
-    def _standings(self, codes: Indexes) -> list[tuple[list[str], float, bool]]:
-        """Each stream's cells in the ranking, its bar, and whether it is alarming."""
+    def _items(self, codes: Indexes) -> list[Item]:
+        """These streams' lines in the ranking."""
 
     @abstractmethod
-    def _view(self, code: int, drawn: int) -> tuple[list[Fact], list[Card]]:
+    def _view(self, code: int, drawn: int) -> StreamView:
         """One stream's pictures, on a page that draws `drawn` streams."""
+
+    @abstractmethod
+    def _sketches(self, codes: Indexes) -> tuple[list[Card], list[Sketch]]:
+        """Blank cards, and for each of these streams what to fill one with."""

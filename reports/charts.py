@@ -1,7 +1,19 @@
-"""The parts that Plotly figures are made of."""
+"""The parts that figures are made of.
+
+A figure is Plotly's, with every position in the data's own units and times in milliseconds.
+cards.js places them, and reads these additions:
+
+- an axis's `zoom` names its zoom, which axes of the same name share; without one it is fixed
+- an axis's `scale` compresses it (scales.py), and `fit` fits it to the points in view
+- a trace's `links` hold the stream and incident that a click on each point opens
+- the layout's `spans` are shaded
+"""
 
 import html
+import textwrap
+from collections import Counter, defaultdict
 from dataclasses import dataclass
+from itertools import takewhile
 from typing import Any
 
 import numpy as np
@@ -18,11 +30,40 @@ FONT = 'system-ui, -apple-system, "Segoe UI", Roboto, "Liberation Sans", sans-se
 
 Trace = dict[str, Any]
 _BURST_MS = 60_000
+_HINT_WIDTH = 44
 
 
 def text(words: str, longest: int = 40) -> str:
     """Text from the data, for Plotly, which reads tags in labels. Never for a hover template."""
-    return html.escape(words if len(words) <= longest else words[: longest - 1] + "…", quote=False)
+    return html.escape(_cut(words, longest), quote=False)
+
+
+def hint(*lines: str) -> str:
+    """A hover label that holds the whole of each line, wrapped to fit a phone."""
+    wrapped = (part for words in lines for part in textwrap.wrap(words, _HINT_WIDTH, max_lines=8))
+    return "<br>".join(html.escape(part, quote=False) for part in wrapped)
+
+
+def shortened(names: list[str], longest: int) -> list[str]:
+    """Names that differ stay different, even if one must then be longer."""
+    alike = defaultdict(list)
+    for name in names:
+        alike[_cut(name, longest)].append(name)
+    short = {}
+    for cut, group in alike.items():
+        shared = takewhile(lambda letters: len(set(letters)) == 1, zip(*group, strict=False))
+        start = max(len(list(shared)) - longest // 4, 0)
+        for name in group:
+            differing = "…" * bool(start) + name[start : start + longest - 2] + "…"
+            short[name] = cut if len(group) == 1 else differing
+    uses = Counter(short.values())
+    return [short[name] if uses[short[name]] == 1 else name for name in names]
+
+
+def _cut(words: str, longest: int) -> str:
+    """Out of the middle, since a name's end tells more than its start."""
+    head = longest // 3
+    return words if len(words) <= longest else f"{words[:head]}…{words[head + 1 - longest :]}"
 
 
 def tint(colour: str, opacity: float) -> str:
@@ -58,7 +99,8 @@ def axis(title: str = "", **settings: Any) -> dict[str, Any]:
 
 def named_ticks(names: list[str], longest: int = 24) -> dict[str, Any]:
     """Names at 0, 1, ... As categories, Plotly would merge equal ones and read some as dates."""
-    return {"tickvals": list(range(len(names))), "ticktext": [text(n, longest) for n in names]}
+    labels = [html.escape(name, quote=False) for name in shortened(names, longest)]
+    return {"tickvals": list(range(len(names))), "ticktext": labels}
 
 
 def line(x: list[Any], y: ArrayLike, colour: str, width: float = 2, **settings: Any) -> Trace:
@@ -74,22 +116,17 @@ def dots(x: list[Any], y: ArrayLike, colour: str, size: float, **settings: Any) 
 def figure(
     traces: list[Trace], x: dict[str, Any], y: dict[str, Any], height: int = 300, **layout: Any
 ) -> Figure:
-    """The traces that have a name are in the legend."""
-    for trace in traces:
-        trace.setdefault("showlegend", "name" in trace)
-    legend = {"orientation": "h", "x": 0, "y": 1, "yanchor": "bottom", "traceorder": "normal"}
     return {
         "data": traces,
         "layout": {
             "xaxis": x,
             "yaxis": y,
             "height": height,
-            "margin": {"l": 10, "r": 14, "t": 10, "b": 10},
+            "margin": {"l": 4, "r": 10, "t": 8, "b": 4},
             "font": {"family": FONT, "size": 12, "color": INK},
-            "showlegend": any(trace["showlegend"] for trace in traces),
-            "legend": legend,
+            "showlegend": False,
             "hovermode": "closest",
-            "hoverlabel": {"namelength": -1},
+            "hoverlabel": {"namelength": -1, "align": "left"},
             **layout,
         },
     }
@@ -105,24 +142,29 @@ class Clock:
     @classmethod
     def of(cls, times: ArrayLike, counted: str) -> "Clock":
         known = np.asarray(times, np.float64)
-        showable = np.all((known >= EARLIEST_MS) & (known <= LATEST_MS))
-        span = np.ptp(known) if len(known) and showable else 0
+        span = np.ptp(known) if len(known) and cls.can_show(known) else 0
         # As when a file is fed to a topic: the times then tell only of the sending.
         burst = span < _BURST_MS and 2 * len(np.unique(known)) < len(known)
         return cls(bool(span > 0 and not burst), counted)
 
-    def places(self, times: ArrayLike, ordinals: ArrayLike) -> Floats:
+    @staticmethod
+    def can_show(times: Any) -> bool:
+        known = np.asarray(times, np.float64)
+        return bool(np.all((known >= EARLIEST_MS) & (known <= LATEST_MS)))
+
+    def places(self, times: Any, ordinals: ArrayLike) -> Floats:
         return np.asarray(times if self.timed else ordinals, np.float64)
 
-    def x(self, places: Floats) -> list[Any]:
-        if not self.timed:
-            return numbers(places)
-        # As text: Plotly would move milliseconds into the browser's time zone.
-        whole = np.clip(np.nan_to_num(places), EARLIEST_MS, LATEST_MS).astype(np.int64)
-        unit: Any = "ms" if np.any(whole % 1000) else "s"
-        return list(np.datetime_as_string(whole.astype("datetime64[ms]"), unit).tolist())
+    @property
+    def zoom(self) -> str:
+        return "time" if self.timed else "order"
+
+    def x(self, places: ArrayLike) -> list[Any]:
+        whole = np.clip(np.nan_to_num(np.asarray(places, np.float64)), EARLIEST_MS, LATEST_MS)
+        return list(whole.astype(np.int64).tolist())
 
     def axis(self, **settings: Any) -> dict[str, Any]:
+        settings = {"zoom": self.zoom, **settings}
         if self.timed:
-            return axis("time (UTC)", type="date", **settings)
+            return axis(type="date", hoverformat="%Y-%m-%d %H:%M:%S UTC", **settings)
         return axis(self.counted, type="linear", hoverformat=",.0f", **settings)

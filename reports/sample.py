@@ -46,18 +46,18 @@ class Sample:
             self._prune()
         # Small blocks are merged as they come, so that there are never many chunks to search.
         while len(self._chunks) > 1 and _size(self._chunks[-2]) < 2 * _size(self._chunks[-1]):
-            self._chunks[-2:] = [_joined(self._chunks[-2:])]
+            self._chunks[-2:] = [joined(self._chunks[-2:])]
 
     def of(self, code: int, most: int | None = None) -> Columns:
         """One stream's chosen rows, the lowest key first. Empty if no stream has any."""
         if not self._chunks:
             return {}
-        rows = _joined([_taken(c, np.flatnonzero(c["code"] == code)) for c in self._chunks])
+        rows = joined([taken(c, np.flatnonzero(c["code"] == code)) for c in self._chunks])
         allowance = self._most if self._favoured else self.allowance
-        return _taken(rows, np.argsort(rows["key"], kind="stable")[:allowance][:most])
+        return taken(rows, np.argsort(rows["key"], kind="stable")[:allowance][:most])
 
     def _prune(self) -> None:
-        rows = _joined(self._chunks)
+        rows = joined(self._chunks)
         order = np.argsort(rows["key"], kind="stable")
         order = order[group(rows["code"][order])[0]]
         places = places_in_runs(rows["code"][order])
@@ -66,7 +66,7 @@ class Sample:
         room = allowances[rows["code"][order]] - places
         last = order[room == 1]
         self._highest_keys[rows["code"][last]] = rows["key"][last]
-        self._chunks = [_taken(rows, order[room > 0])]
+        self._chunks = [taken(rows, order[room > 0])]
         self._fresh_rows = 0
 
 
@@ -82,17 +82,17 @@ def sampling_keys(ordinals: Floats, latest: bool) -> Floats:
 
 
 def in_order(rows: Columns) -> Columns:
-    return _taken(rows, np.argsort(rows["ordinal"])) if rows else rows
+    return taken(rows, np.argsort(rows["ordinal"])) if rows else rows
 
 
 def _size(chunk: Columns) -> int:
     return len(chunk["code"])
 
 
-def _taken(columns: Columns, rows: Indexes) -> Columns:
+def taken(columns: Columns, rows: Indexes | NDArray[np.bool_]) -> Columns:
     return {name: column[rows] for name, column in columns.items()}
 
 
-def _joined(chunks: list[Columns]) -> Columns:
+def joined(chunks: list[Columns]) -> Columns:
     """Takes the columns out of the chunks one by one, so that only one is ever held twice."""
     return {name: np.concatenate([chunk.pop(name) for chunk in chunks]) for name in list(chunks[0])}

@@ -16,6 +16,8 @@ _LONG_TAIL = 25
 _LONG_TAIL_OFF_ZERO = 300
 _WIDEST_REACH = 1e15
 _MOST_TICKS = 8
+# The unit is rounded down to a power of ten, and must still span two steps of the data.
+_STEPS_A_UNIT = 20
 
 
 @dataclass(frozen=True)
@@ -29,8 +31,14 @@ class Scale:
     centre: float = 0.0
 
     @classmethod
-    def fitting(cls, bulk: Floats, low: float, high: float, tail: float = _LONG_TAIL) -> "Scale":
-        """For values from `low` to `high`, most of which lie as those in `bulk` do."""
+    def fitting(
+        cls, bulk: Floats, low: float, high: float, tail: float = _LONG_TAIL, finest: float = 0
+    ) -> "Scale":
+        """For values from `low` to `high`, most of which lie as those in `bulk` do.
+
+        It stays linear over `finest`, the data's own step. To stretch the inside of one step
+        would turn the peak of a repeated value into a valley.
+        """
         if not len(bulk):
             return cls()
         first, median, third = np.percentile(bulk, [25, 50, 75])
@@ -41,10 +49,11 @@ class Scale:
         if high - low < 4 * abs(median):
             if high - low <= _LONG_TAIL_OFF_ZERO * spread:
                 return cls()
-            step = 10 ** np.floor(np.log10(spread))
+            step = 10 ** np.floor(np.log10(max(spread, finest)))
             return cls(float(10 * step), float(np.round(median / step) * step))
         smallest = np.percentile(np.abs(bulk[bulk != 0]), 10)
-        return cls(float(10 ** np.floor(np.log10(max(smallest, spread / 100)))))
+        unit = 10 ** np.floor(np.log10(max(smallest, spread / 100, _STEPS_A_UNIT * finest)))
+        return cls(float(unit)) if unit < high - low else cls()
 
     def place(self, values: ArrayLike) -> Floats:
         array = np.asarray(values, np.float64)
@@ -54,9 +63,10 @@ class Scale:
         return places if self.unit is None else self.centre + self.unit * np.sinh(places)
 
     def axis(self, name: str, low: float, high: float, **settings: Any) -> dict[str, Any]:
-        """For places from `low` to `high`."""
+        """For values from `low` to `high`."""
         if self.unit is None:
             return charts.axis(name, **settings)
+        low, high = self.place([low, high])
         reach = int(max(abs(low), abs(high)) / np.log(10)) + 1
         steps = np.outer(self.unit * 10.0 ** np.arange(reach), [1, 3] if high - low < 7 else [1])
         offsets = np.concatenate([-steps.ravel()[::-1], steps.ravel()])
@@ -64,7 +74,11 @@ class Scale:
         ticks = np.union1d(np.round((self.centre + offsets) / tens) * tens, [self.centre])
         ticks = ticks[(self.place(ticks) >= low - 0.2) & (self.place(ticks) <= high + 0.2)]
         ticks = ticks[:: len(ticks) // _MOST_TICKS + 1]
-        axis = charts.axis(name, **settings)
-        axis["title"]["text"] += " (compressed)"
         labels = [number(tick, 12 if self.centre else 6) for tick in ticks.tolist()]
-        return axis | {"tickvals": self.place(ticks).tolist(), "ticktext": labels}
+        scale = {
+            "unit": self.unit,
+            "centre": self.centre,
+            "ticks": ticks.tolist(),
+            "labels": labels,
+        }
+        return charts.axis(name, scale=scale, **settings)

@@ -4,7 +4,8 @@ Every string here is text, which the page never reads as markup. `charts` guards
 """
 
 from datetime import UTC, datetime, timedelta
-from typing import Any
+from math import log10
+from typing import Any, Literal, NamedTuple
 
 from msgspec import Struct
 
@@ -13,6 +14,7 @@ from densiflow.schemas.limits import LATEST_MS
 
 Figure = dict[str, Any]
 Fact = tuple[str, str]
+Tone = Literal["plain", "good", "warning", "bad"]
 
 # The year 1, before which neither Python nor the charts can show a time.
 EARLIEST_MS = -62_135_596_800_000
@@ -25,50 +27,82 @@ class Table(Struct):
     """The columns that hold numbers."""
 
 
+class Key(NamedTuple):
+    """An entry of a legend."""
+
+    name: str
+    colour: str
+
+
 class Card(Struct):
+    """A card keeps its place on a live page for as long as it keeps its title."""
+
     title: str
-    reading: str
+    reading: str = ""
     """One plain line on how to read it."""
     figure: Figure | None = None
     table: Table | None = None
+    legend: list[Key] = []
+    parts: "list[Card]" = []
     wide: bool = False
+    tone: Tone = "plain"
 
 
 class StreamView(Struct):
     stream: str
-    title: str
     facts: list[Fact]
     cards: list[Card]
+    windows: list[tuple[str, str, list[float]]] = []
+    """For each incident, its id, and the name and range of the zoom that shows it."""
 
 
-class RankedStream(Struct):
+class Sketch(Struct, array_like=True, omit_defaults=True, gc=False):
+    """A stream that is not drawn in full: what to fill one of the page's `blanks` with."""
+
+    blank: int
+    rows: list[list[str]] = []
+    traces: list[tuple[list[Any], list[Any]]] = []
+    spans: list[list[float]] = []
+
+
+class Item(Struct, array_like=True, gc=False):
+    """A line of a list, which opens its stream."""
+
     stream: str
-    rank: int
-    cells: list[str]
-    """The first is the stream's name as it is shown."""
-    bar: float
-    """How much it stands out, from 0 to 1."""
-    alarming: bool
+    badge: str
+    tone: Tone
+    lines: list[str]
+    incident: str | None = None
+    sketch: Sketch | None = None
 
 
-class Ranking(Struct):
+class Listing(Struct):
     title: str
     reading: str
-    columns: list[str]
-    rows: list[RankedStream]
+    items: list[Item]
     matches: int
-    total: int
+    """How many there are to list, of which `items` may be only the first."""
+
+
+class Verdict(NamedTuple):
+    words: str
+    tone: Tone
 
 
 class Page(Struct):
     title: str
     kind: str
+    verdict: Verdict
     facts: list[Fact]
     notes: list[Fact]
-    ranking: Ranking
+    stream_count: int
+    incidents: Listing | None
+    ranking: Listing
+    overview: list[Card]
+    """About all streams, above the chosen one."""
     streams: list[StreamView]
-    cards: list[Card]
-    """Those about all streams."""
+    footer: list[Card]
+    blanks: list[Card] = []
 
 
 def stream_title(name: str) -> str:
@@ -77,6 +111,10 @@ def stream_title(name: str) -> str:
 
 def whole(count: float) -> str:
     return f"{count:,.0f}"
+
+
+def counted(count: float, noun: str) -> str:
+    return f"{whole(count)} {noun}{'' if count == 1 else 's'}"
 
 
 def percent(share: float) -> str:
@@ -95,12 +133,30 @@ def number(value: Point, digits: int = 6) -> str:
     return whole(value) if 10**digits <= abs(value) < 1e15 else f"{value:,.{digits}g}"
 
 
+def told_apart(values: list[float], spread: float | None = None) -> list[str]:
+    """With three digits, or as many more as a difference of `spread` needs."""
+    spread = spread or max(values) - min(values)
+    largest = max(map(abs, values))
+    if not (spread and largest):
+        return [number(value) for value in values]
+    digits = 3 + int(min(max(log10(largest) - log10(spread), 0), 12))
+    return [number(value, digits) for value in values]
+
+
 def moment(time: float | None, timespec: str = "seconds") -> str:
     """In UTC. Empty if it is unknown."""
     if time is None or not EARLIEST_MS <= time <= LATEST_MS:
         return ""
     when = datetime(1970, 1, 1, tzinfo=UTC) + timedelta(milliseconds=time)
     return when.isoformat(" ", timespec).removesuffix("+00:00")
+
+
+def duration(seconds: float) -> str:
+    """In the largest unit of which there are at least two."""
+    for unit, size in (("days", 86_400), ("h", 3600), ("min", 60)):
+        if seconds >= 2 * size:
+            return f"{number(round(seconds / size, 1 if seconds < 10 * size else 0))} {unit}"
+    return f"{seconds:.0f} s"
 
 
 def table(columns: list[str], rows: list[list[str]], figures: set[str]) -> Table:

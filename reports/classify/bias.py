@@ -1,69 +1,63 @@
 """Pictures of how the source differs from the target, and of the weights that correct it."""
 
+from typing import NamedTuple
+
 import numpy as np
 
-from densiflow.estimators.fusion.results import FeatureComparison
+from densiflow.estimators.fusion.results import FeatureComparison, Histogram
 from densiflow.reports import charts
-from densiflow.reports.charts import BLUE, GREY, ORANGE, Trace, line, numbers, tint
-from densiflow.reports.views import Card, Figure, whole
-from densiflow.schemas.classify_messages import Health
+from densiflow.reports.charts import BLUE, GREY, ORANGE, line, numbers, tint
+from densiflow.reports.views import Card, Key, whole
 
-HEIGHT = 280
-_PER_ROW = 3
-_ROW_HEIGHT = 200
+_SIDES = (Key("Source", GREY), Key("Target", ORANGE), Key("Source, weighted", BLUE))
 
 
-def cards(health: Health) -> list[Card]:
+class Bias(NamedTuple):
+    features: list[FeatureComparison]
+    weights: Histogram
+    effective_size: float | None
+    rows: str
+    """Which rows these describe, in words."""
+
+
+def cards(bias: Bias) -> list[Card]:
     found = []
-    if health.features:
+    if bias.features:
         reading = (
-            "The features that differ most, in the latest rows. The weights work where the blue "
-            "line has moved from the grey source towards the orange target."
+            f"The features that differ most, in {bias.rows}. The weights work where blue has "
+            "moved from the source towards the target."
         )
-        found.append(Card("Source against target", reading, _features(health.features), wide=True))
-    if sum(health.weight_histogram.counts):
-        found.append(_weights(health))
+        parts = list(map(_feature, bias.features))
+        title = "Source against target"
+        found.append(Card(title, reading, legend=list(_SIDES), parts=parts, wide=True))
+    if sum(bias.weights.counts):
+        found.append(_weights(bias))
     return found
 
 
-def _features(features: list[FeatureComparison]) -> Figure:
-    traces, axes = [], {}
-    for place, feature in enumerate(features):
-        suffix = str(place + 1) if place else ""
-        on_axes = {"xaxis": f"x{suffix}", "yaxis": f"y{suffix}", "showlegend": not place}
-        traces += [t | on_axes | {"legendgroup": t["name"]} for t in _comparison(feature)]
-        ticks = charts.named_ticks(feature.categories, 12) if feature.categories else {}
-        axes[f"xaxis{suffix}"] = charts.axis(feature.name, showgrid=False, **ticks)
-        axes[f"yaxis{suffix}"] = charts.axis(tickformat=".0%", rangemode="tozero", nticks=4)
-    rows, columns = -(-len(features) // _PER_ROW), min(len(features), _PER_ROW)
-    grid = {"rows": rows, "columns": columns, "pattern": "independent", "xgap": 0.16, "ygap": 0.36}
-    x, y = axes.pop("xaxis"), axes.pop("yaxis")
-    return charts.figure(traces, x, y, 50 + _ROW_HEIGHT * rows, grid=grid, **axes)
-
-
-def _comparison(feature: FeatureComparison) -> list[Trace]:
-    sides = [
-        ("Source", feature.source, GREY),
-        ("Target", feature.target, ORANGE),
-        ("Source, weighted", feature.weighted, BLUE),
-    ]
-    hover = {"hovertemplate": "%{y:.1%}"}
-    if not feature.edges:
-        return [
-            {"type": "bar", "name": name, "y": shares, "marker": {"color": colour}, **hover}
-            for name, shares, colour in sides
-        ]
+def _feature(feature: FeatureComparison) -> Card:
     traces = []
-    for name, shares, colour in sides:
-        fill = {} if colour == BLUE else {"fill": "tozeroy", "fillcolor": tint(colour, 0.3)}
-        steps = {"line": {"shape": "hv"}, "name": name, **fill, **hover}
-        width = 2 if colour == BLUE else 1
-        traces.append(line(numbers(feature.edges), shares + shares[-1:], colour, width, **steps))
-    return traces
+    sides = feature.source, feature.target, feature.weighted
+    for (name, colour), shares in zip(_SIDES, sides, strict=True):
+        if feature.edges:
+            fill = {} if colour == BLUE else {"fill": "tozeroy", "fillcolor": tint(colour, 0.3)}
+            steps = {"line": {"shape": "hv"}, "hovertemplate": "%{y:.1%}", **fill}
+            width = 2 if colour == BLUE else 1
+            trace = line(numbers(feature.edges), shares + shares[-1:], colour, width, **steps)
+        else:
+            trace = {"type": "bar", "y": shares, "marker": {"color": colour}}
+            trace["hovertext"] = [charts.hint(category) for category in feature.categories or []]
+            trace["hovertemplate"] = "%{hovertext}<br>%{y:.1%}"
+            trace["textposition"] = "none"
+        traces.append(trace | {"name": name})
+    ticks = charts.named_ticks(feature.categories, 14) if feature.categories else {}
+    x = charts.axis(showgrid=False, **ticks)
+    y = charts.axis(tickformat=".0%", rangemode="tozero", nticks=4)
+    return Card(feature.name, figure=charts.figure(traces, x, y, 160))
 
 
-def _weights(health: Health) -> Card:
-    edges, counts = np.array(health.weight_histogram.edges), health.weight_histogram.counts
+def _weights(bias: Bias) -> Card:
+    edges, counts = np.array(bias.weights.edges), bias.weights.counts
     bars = {
         "type": "bar",
         "x": numbers((edges[1:] + edges[:-1]) / 2),
@@ -74,7 +68,7 @@ def _weights(health: Health) -> Card:
     even = {"type": "line", "x0": 1, "x1": 1, "y0": 0, "y1": 1, "yref": "paper"}
     even["line"] = {"color": charts.INK, "width": 1, "dash": "dot"}
     reading = "A source row weighs over 1 where the target has more rows like it."
-    if (worth := health.effective_sample_size) is not None:
+    if (worth := bias.effective_size) is not None:
         reading += f" These {whole(sum(counts))} rows are worth {whole(worth)} of equal weight."
     x, y = charts.axis("weight", showgrid=False), charts.axis("source rows")
-    return Card("Weights", reading, charts.figure([bars], x, y, HEIGHT, bargap=0.06, shapes=[even]))
+    return Card("Weights", reading, charts.figure([bars], x, y, 220, bargap=0.06, shapes=[even]))

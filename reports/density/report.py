@@ -1,4 +1,4 @@
-"""The density report: what it keeps of scores and snapshots, and how it ranks streams."""
+"""The density report: what it keeps of scores, alerts and snapshots, and how it ranks streams."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -6,18 +6,35 @@ from typing import Any
 import numpy as np
 
 from densiflow.reports.base import DRAWN_STREAMS, Report
-from densiflow.reports.density import stream as density_charts
-from densiflow.reports.density import unusual
+from densiflow.reports.charts import Clock
+from densiflow.reports.density import outliers, series, shapes, sketches, timeline
+from densiflow.reports.density.incidents import TOTALS, Incident, Incidents, severity_words
+from densiflow.reports.density.scores import Scores
+from densiflow.reports.density.stream import Stream
+from densiflow.reports.density.timeline import Placed
 from densiflow.reports.history import History
-from densiflow.reports.sample import Columns, Sample, in_order, sampling_keys
 from densiflow.reports.streams import Floats, Streams
-from densiflow.reports.views import Card, Fact, part, whole
-from densiflow.schemas.block import Indexes, objects
-from densiflow.schemas.density_messages import Point
-from densiflow.schemas.messages import Message, Score, Snapshot
+from densiflow.reports.views import (
+    Card,
+    Fact,
+    Item,
+    Listing,
+    Sketch,
+    StreamView,
+    Tone,
+    Verdict,
+    counted,
+    part,
+    table,
+    whole,
+)
+from densiflow.schemas.block import Indexes
+from densiflow.schemas.messages import Alert, Message, Score, Snapshot
 
-# The points of all series on one page, which decide its size.
-PAGE_POINTS = 50_000
+# The buckets of all the streams that one page draws in full, which decide its size.
+PAGE_BUCKETS = 40_000
+LISTED_PER_STREAM = 10
+_LIVE_TIMELINE = 2000
 
 
 class DensityReport(Report):
@@ -26,115 +43,192 @@ class DensityReport(Report):
     kind = "Density"
 
     def __init__(self, title: str, names: Sequence[str] = (), live: bool = False) -> None:
-        super().__init__(title, Streams("scored", "outliers", *unusual.TOTALS), live)
+        super().__init__(title, Streams(*Scores.TOTALS, *TOTALS), live)
+        self.has_alerts = True
+        """False where none are raised, so that the page does not take that for good news."""
         self._names = list(names)
-        self._dimensions = 0
-        favoured = self._in_view if live else None
-        self._values = Sample(self._streams, 1_000_000, fewest=16, most=6000, favoured=favoured)
-        self._outliers = Sample(self._streams, budget=100_000, fewest=3, most=500)
+        self._scores = Scores(self._streams, self._in_view, live)
+        self._incidents = Incidents(self._streams, live)
         self._snapshots = History(Snapshot, most=48, budget=64 << 20, latest=live)
 
     def _add(self, kind: type[Message], messages: list[Any]) -> None:
         if kind is Score:
-            self._add_scores(messages)
+            self._scores.add(messages)
+        elif kind is Alert:
+            self._incidents.add(messages)
         elif kind is Snapshot:
             for snapshot in messages:
                 self._snapshots.add(self._streams.code(snapshot.stream), snapshot)
 
-    def _add_scores(self, scores: list[Score]) -> None:
-        self._dimensions = self._dimensions or max(np.size(scores[0].value), 1)
-        rows = self._streams.count([score.stream for score in scores])
-        p_values = np.array([score.p_value for score in scores], np.float64)
-        flagged = np.array([row for row, score in enumerate(scores) if score.outlier], np.intp)
-        self._streams.add("scored", rows.codes, 1.0 - np.isnan(p_values))
-        self._streams.add("outliers", rows.codes[flagged], 1.0)
-        unusual.add(self._streams, rows, p_values, self.live)
-
-        def read(chosen: Indexes) -> Columns:
-            some = [scores[row] for row in chosen.tolist()]
-            return {
-                "ordinal": rows.ordinals[chosen],
-                "time": np.array([score.time for score in some], np.float64),
-                "suspect": p_values[chosen] < unusual.BURSTING,
-                "value": _matrix([score.value for score in some], self._width),
-            }
-
-        def read_outliers(chosen: Indexes) -> Columns:
-            whole_scores = objects(scores[row] for row in flagged[chosen].tolist())
-            return {**read(flagged[chosen]), "score": whole_scores}
-
-        keys = sampling_keys(rows.ordinals, self.live)
-        self._values.add(rows.codes, keys, read)
-        outlier_keys = keys if self.live else p_values
-        self._outliers.add(rows.codes[flagged], outlier_keys[flagged], read_outliers)
-
-    @property
-    def _width(self) -> int:
-        return min(max(self._dimensions, 1), density_charts.DRAWN_DIMENSIONS)
-
-    def unusualness(self) -> Floats:
-        """One figure per stream, in order of appearance."""
-        return unusual.unusualness(self._streams)
-
-    def _alarm_level(self) -> float:
-        return unusual.alarm_level(self._streams)
-
     def _ranked(self) -> Indexes:
-        keys = self._streams["rows"], self._streams["outliers"], self.unusualness().round(6)
-        return np.asarray(np.lexsort(-np.array(keys)))
-
-    def _ranking_words(self) -> tuple[str, str, list[str]]:
-        reading = (
-            f"How far a stream's {'recent ' * self.live}rare values go beyond chance, in number or "
-            f"in one burst. Independent values seldom pass {self._alarm_level():.1f} (red)."
-        )
-        return "Streams, most unusual first", reading, ["Stream", "Unusual", "Outliers", "Values"]
-
-    def _standings(self, codes: Indexes) -> list[tuple[list[str], float, bool]]:
-        levels, alarm = self.unusualness(), self._alarm_level()
-        top = np.sqrt(levels.max(initial=alarm))
-        columns = levels, self._streams["outliers"], self._streams["rows"]
-        return [
-            ([f"{level:,.1f}", whole(outliers), whole(rows)], level**0.5 / top, level > alarm)
-            for level, outliers, rows in zip(*(c[codes].tolist() for c in columns), strict=True)
-        ]
+        by = ("open_severity", "alerted") if self.live else ("severity", "incidents")
+        keys = [self._streams[total] for total in (*by, "outliers", "rows")]
+        return np.asarray(np.lexsort(-np.array(keys[::-1])))
 
     def _most_drawn(self) -> int:
-        return DRAWN_STREAMS // self._width
+        return DRAWN_STREAMS // self._scores.width
+
+    def _verdict(self) -> Verdict:
+        if not self.has_alerts:
+            return Verdict("Alerts are off, so no incidents are shown", "plain")
+        counts = self._streams["open" if self.live else "incidents"]
+        noun = "open incident" if self.live else "incident"
+        if not counts.any():
+            if self.live or len(self._streams):
+                return Verdict(f"No {noun}s", "good")
+            return Verdict("No records to show", "plain")
+        where = f" in {whole(np.count_nonzero(counts))}"
+        where += f" of {whole(len(counts))}" * bool(self._streams["rows"].any())
+        where += " stream" if where == " in 1" else " streams"
+        return Verdict(counted(counts.sum(), noun) + where * (len(counts) > 1), "bad")
 
     def _facts(self) -> list[Fact]:
-        alarming = np.count_nonzero(self.unusualness() > self._alarm_level())
-        streams = [("Streams", whole(len(self._streams))), ("Unusual streams", whole(alarming))]
-        return streams + self._counts(slice(None))
+        incidents, still_open = self._streams["incidents"].sum(), self._streams["open"].sum()
+        facts = []
+        if self.live and incidents > still_open:
+            facts.append(("Closed", whole(incidents - still_open)))
+        if still_open and not self.live:
+            facts.append(("Open at the end", whole(still_open)))
+        if len(self._streams) > 1 and self._streams["rows"].any():
+            facts += [("Streams", whole(len(self._streams))), *self._counts(slice(None))[:2]]
+        return facts
 
     def _counts(self, codes: int | slice) -> list[Fact]:
-        rows, scored, outliers = (
+        rows, scored, flagged = (
             self._streams[total][codes].sum() for total in ("rows", "scored", "outliers")
         )
-        facts = [("Values", whole(rows)), ("Outliers", part(outliers, scored))]
-        return facts + [("Unscored in warm-up", whole(rows - scored))] * bool(rows > scored)
+        facts = [("Values read" if self.live else "Values", whole(rows))]
+        facts.append(("Outliers", part(flagged, scored)))
+        facts += [("In warm-up", whole(rows - scored))] * bool(rows > scored)
+        return facts if rows else []
 
-    def _view(self, code: int, drawn: int) -> tuple[list[Fact], list[Card]]:
-        points = PAGE_POINTS // (drawn * self._width)
-        stream = density_charts.Stream(
+    def _ranking_words(self) -> tuple[str, str]:
+        if not self._streams["incidents"].any():
+            return "Streams", "Those with the most outliers first."
+        first = "Open incidents first, then the latest" if self.live else "The worst incident first"
+        return "Streams", f"{first}."
+
+    def _items(self, codes: Indexes) -> list[Item]:
+        totals = "incidents", "open", "severity", "outliers", "rows"
+        columns = (self._streams[total][codes].tolist() for total in totals)
+        items = []
+        for code, incidents, still_open, severity, flagged, rows in zip(
+            codes.tolist(), *columns, strict=True
+        ):
+            words = [f"worst {severity_words(severity)}"] if incidents else []
+            words += [counted(flagged, "outlier"), counted(rows, "value")] if rows else []
+            badge = counted(incidents, "incident") if incidents else ""
+            tone: Tone = "warning" if self.live else "bad"
+            if self.live and still_open:
+                badge, tone = f"{whole(still_open)} open", "bad"
+            items.append(Item(self._streams.names[code], badge, tone, [" · ".join(words)]))
+        return items
+
+    def _incident_list(self, codes: Indexes, most: int) -> Listing | None:
+        if not (total := int(self._streams["incidents"][codes].sum())):
+            return None
+        wanted = set(codes.tolist())
+        listed = [i for i in self._incidents.ranked() if i.code in wanted][:most]
+        first = "Open ones first" if self.live else "The worst first"
+        reading = f"{first}. Severity 1 is the threshold."
+        return Listing("Incidents", reading, [i.item(self.live) for i in listed], total)
+
+    def _overview(self) -> list[Card]:
+        incidents = self._incidents.ranked()[: _LIVE_TIMELINE if self.live else None]
+        if not incidents or len(self._streams) < 2:
+            return []
+        clock = _clock_of(incidents)
+        extent = self._scores.extent() if clock.timed else np.array([0, *self._streams["rows"]])
+        total = int(self._streams["incidents"].sum())
+        return [timeline.card(self._placed(incidents, clock), clock, extent, total, self.live)]
+
+    def _placed(self, incidents: list[Incident], clock: Clock) -> Placed:
+        """An open incident reaches to the latest that is known."""
+        alerts, codes = [i.alert for i in incidents], np.array([i.code for i in incidents], np.intp)
+        starts = clock.places([a.started for a in alerts], [a.started_count for a in alerts])
+        ends = clock.places([a.time for a in alerts], [a.count for a in alerts])
+        latest = self._streams["rows"][codes]
+        if clock.timed:
+            now = np.r_[self._scores.extent(), self._streams["alerted"]].max(initial=-np.inf)
+            has_values = (latest > 0) & np.array([a.kind != "silence" for a in alerts], bool)
+            latest = np.where(has_values, self._streams["last_time"][codes], now)
+        ends = np.where([i.is_open for i in incidents], np.fmax(ends, latest), ends)
+        return Placed(incidents, starts, np.fmax(starts, ends))
+
+    def _view(self, code: int, drawn: int) -> StreamView:
+        incidents = [incident for incident in self._incidents.ranked() if incident.code == code]
+        snapshots = self._snapshots.of(code)
+        rows, flagged = self._scores.of(code), self._scores.outliers_of(code)
+        clock = _clock_of(incidents)
+        if len(rows["time"]):
+            clock = Clock.of(np.r_[rows["time"], flagged["time"]], clock.counted)
+        placed = self._on_stream(code, incidents, clock, rows["time"], rows["ordinal"], snapshots)
+        stream = Stream(
             names=self._names,
-            dimensions=self._dimensions,
+            dimensions=self._scores.dimensions or max(len(self._names), 1),
             rows=int(self._streams["rows"][code]),
             flagged=int(self._streams["outliers"][code]),
-            values=in_order(self._values.of(code, points)),
-            outliers=self._outliers.of(code, points // 8),
-            snapshots=self._snapshots.of(code),
-            alarming=bool(self.unusualness()[code] > self._alarm_level()),
+            values=self._scores.drawn(rows, PAGE_BUCKETS // drawn, placed, clock),
+            sample=self._scores.sample(rows),
+            outliers=flagged,
+            snapshots=snapshots,
+            incidents=placed,
+            clock=clock,
             live=self.live,
         )
-        return self._counts(code) + density_charts.facts(stream), density_charts.cards(stream)
+        facts = self._counts(code) + stream.figures()
+        return StreamView(self._streams.names[code], facts, _cards(stream), series.windows(stream))
+
+    def _on_stream(
+        self,
+        code: int,
+        incidents: list[Incident],
+        clock: Clock,
+        times: Floats,
+        ordinals: Floats,
+        snapshots: list[Snapshot],
+    ) -> Placed:
+        """On a chart of rows in order, whose first need not be the first that the model saw."""
+        if clock.timed or not len(times):
+            return self._placed(incidents, clock)
+        if np.isfinite(times).all() and np.ptp(times) and _clock_of(incidents).timed:
+            _, starts, ends = self._placed(incidents, Clock(True, ""))
+            return Placed(
+                incidents, *(np.interp(t, np.sort(times), ordinals) for t in (starts, ends))
+            )
+        _, starts, ends = self._placed(incidents, clock)
+        rows = self._streams["rows"][code]
+        unseen = max([snapshot.count - rows for snapshot in snapshots] + [0])
+        ends = np.where([incident.is_open for incident in incidents], rows, ends - unseen)
+        return Placed(incidents, starts - unseen, ends)
+
+    def _sketches(self, codes: Indexes) -> tuple[list[Card], list[Sketch]]:
+        incidents = self._incidents.ranked()
+        clock = _clock_of(incidents)
+        placed = self._placed(incidents, clock)
+        blanks = sketches.blanks(self._names[0] if self._names else "value")
+        return blanks, sketches.sketches(self._scores.outline, codes, placed, clock.timed)
 
 
-def _matrix(values: list[Point], width: int) -> Floats:
-    """The first `width` dimensions. A topic may hold other widths, from before a job changed."""
-    try:
-        matrix = np.array(values, np.float64).reshape(len(values), -1)
-    except ValueError:
-        return np.concatenate([_matrix([value], width) for value in values])
-    missing = max(width - matrix.shape[1], 0)
-    return np.pad(matrix[:, :width], ((0, 0), (0, missing)), constant_values=np.nan)
+def _clock_of(incidents: list[Incident]) -> Clock:
+    times = [time for i in incidents for time in (i.alert.started, i.alert.time)]
+    return Clock(Clock.can_show(times), "values so far")
+
+
+def _cards(stream: Stream) -> list[Card]:
+    cards = []
+    if stream.kept or stream.incidents.incidents:
+        cards += [series.card(stream, j) for j in range(stream.width)]
+    if stream.kept and stream.width > 1:
+        cards.append(series.plane(stream))
+    return cards + shapes.cards(stream) + _incident_table(stream) + outliers.cards(stream)
+
+
+def _incident_table(stream: Stream) -> list[Card]:
+    incidents = stream.incidents.incidents
+    listed = incidents[:LISTED_PER_STREAM]
+    rows = [[i.when, i.lasted, i.severity, i.alert.summary or i.what] for i in listed]
+    reading = f"The first {len(listed)} in the list." * (len(listed) < len(incidents))
+    columns = ["Started", "Open for", "Severity", "What happened"]
+    found = table(columns, rows, {"Severity"})
+    return [Card("This stream's incidents", reading, table=found, wide=True)] if rows else []

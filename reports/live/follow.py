@@ -1,162 +1,155 @@
-"""Reads a job's output topics into a live report."""
+"""Reads a job's output topics into a live report, and knows how live it is."""
 
 import time
-from contextlib import ExitStack, suppress
-from threading import Lock
+from threading import Event, Lock, Thread
 
-import msgspec
-from confluent_kafka import KafkaError, KafkaException, TopicPartition
+from confluent_kafka import KafkaException
+from msgspec import Struct
 
 from densiflow.jobs.kafka.topics import Cluster
+from densiflow.reports.live.lookout import Look, Lookout
+from densiflow.reports.live.progress import Progress, State
+from densiflow.reports.live.tail import BACKLOG, Tail
 from densiflow.reports.report import ClassifyReport, DensityReport, Report
-from densiflow.reports.views import Page, whole
-from densiflow.schemas.cells import Problems
+from densiflow.reports.views import Fact, Page, Tone, counted, duration, whole
 from densiflow.schemas.codecs.json import Codec
 from densiflow.schemas.density_job import DensityJob
-from densiflow.schemas.errors import UserError
 from densiflow.schemas.job import Job
-from densiflow.schemas.messages import OUTPUTS, Message
 
-# The outputs that are drawn, and how many of each one's latest messages are read at the start.
-BACKLOG = {
-    "scores": 200_000,
-    "predictions": 100_000,
-    "snapshots": 20_000,
-    "events": 10_000,
-    "dead_letters": 1000,
-}
-# A partition that has not been read to its end for this long is cut back to its backlog.
-CATCH_UP_SECONDS = 15.0
-RETRY_SECONDS = 2.0
-_BATCHES_PER_BACKLOG = 20
+LOOK_SECONDS = 2.0
+# Reading counts as stuck after this long without a turn. A look may wait for several answers.
+STUCK_SECONDS = 10.0
+STUCK_LOOK_SECONDS = 40.0
+_PAGE_SECONDS = 4.0
 _IDLE_SECONDS = 0.1
 
 
+class Status(Struct):
+    name: str
+    tone: Tone
+    warnings: list[str]
+    facts: list[Fact]
+
+
+class Update(Struct):
+    status: Status
+    page: Page | None
+    """None if reading is stuck with the report in hand."""
+
+
 class Follower:
-    """One thread calls `poll`; any may call `page`. It waits for topics that do not exist yet."""
+    """One thread calls `poll`, and any may call `update`. A thread of its own asks the brokers."""
 
     def __init__(self, job: Job, codec: Codec) -> None:
-        self._codec = codec
-        self._report: Report = (
-            DensityReport(job.name, job.input.values, live=True)
-            if isinstance(job, DensityJob)
-            else ClassifyReport(job.name, live=True)
-        )
-        self._lock = Lock()
-        self._readers = ExitStack()
-        self._tails: list[_Tail] = []
-        self._missing = {name: t for name, t in job.output.topics.items() if name in BACKLOG}
-        self._heard: float | None = None
-        self._cluster = Cluster(job.kafka)
-        self._open_topics()
-        self._next_try = time.monotonic() + RETRY_SECONDS
+        self._report, self._report_lock = _new_report(job), Lock()
+        cluster = Cluster(job.kafka)
+        topics = {name: topic for name, topic in job.output.topics.items() if name in BACKLOG}
+        self._tails = [Tail(cluster, name, topic, codec) for name, topic in topics.items()]
+        self._lookout = Lookout(job, cluster, topics.values())
+        self._progress = Progress(job.checkpoint_seconds, job.start == "earliest")
+        self._progress_lock = Lock()
+        self._look: Look | None = None
+        self._followed: Look | None = None
+        self._kafka_fault = ""
+        self._polled = self._looked = self._answered = time.monotonic()
+        self._closing = Event()
+        self._looking = Thread(target=self._keep_looking, daemon=True)
+        self._looking.start()
 
     def close(self) -> None:
-        self._readers.close()
+        self._closing.set()
+        self._looking.join()
+        self._lookout.close()
+        for tail in self._tails:
+            tail.close()
 
     def poll(self) -> None:
         """Reads a batch from each topic, or waits a moment if all are quiet."""
-        if self._missing and time.monotonic() > self._next_try:
-            with suppress(UserError):  # The brokers are down, and may come back.
-                self._cluster.refresh()
-                self._open_topics()
-            self._next_try = time.monotonic() + RETRY_SECONDS
-        batches = [tail.read(self._codec) for tail in self._tails]
-        if not any(batches):
+        if (look := self._look) and look is not self._followed:
+            for tail in self._tails:
+                tail.follow(look)
+            self._followed = look
+        batches = [tail.read() for tail in self._tails]
+        if any(batches):
+            with self._report_lock:
+                for batch in batches:
+                    self._report.add(batch)
+        else:
             time.sleep(_IDLE_SECONDS)
-            return
-        with self._lock:
-            for batch in batches:
-                self._report.add(batch)
-        self._heard = time.monotonic()
+        self._polled = time.monotonic()
 
-    def page(self, stream: str | None, search: str) -> Page:
-        with self._lock:
-            page = self._report.live_contents(stream, search)
-        tails = list(self._tails)
-        notes = {
-            "Reading": ", ".join(tail.topic for tail in tails) + self._last_heard() * bool(tails),
-            "Waiting for": ", ".join(f"the topic {t}" for t in list(self._missing.values())),
-            "Skipped to keep up": "; ".join(
-                f"{whole(t.skipped)} messages of {t.topic}" for t in tails if t.skipped
-            ),
-            "Unreadable": "; ".join(
-                f"{whole(t.unreadable)} of {t.topic} ({t.reason})" for t in tails if t.unreadable
-            ),
-            "Kafka says": "; ".join(f"{t.fault} on {t.topic}" for t in tails if t.fault),
-        }
-        page.notes += [(label, text) for label, text in notes.items() if text]
-        return page
-
-    def _last_heard(self) -> str:
-        if self._heard is None:
-            return ". No message has come yet."
-        quiet = time.monotonic() - self._heard
-        counts = ". Counts cover what this watch has read, from near each topic's end."
-        return counts + f" Nothing new for {whole(quiet)} s." * (quiet >= 10)
-
-    def _open_topics(self) -> None:
-        for name, topic in list(self._missing.items()):
-            if topic in self._cluster.partitions:
-                self._tails.append(_Tail(self._cluster, name, topic, self._readers))
-                del self._missing[name]
-
-
-class _Tail:
-    """The end of one topic."""
-
-    def __init__(self, cluster: Cluster, output: str, topic: str, readers: ExitStack) -> None:
-        self.topic = topic
-        self.skipped = self.unreadable = 0
-        self.reason = self.fault = ""
-        self._kind = OUTPUTS[output]
-        self._batch = BACKLOG[output] // _BATCHES_PER_BACKLOG
-        self._backlog = max(BACKLOG[output] // cluster.partitions[topic], 1)
-        self._consumer = readers.enter_context(cluster.reader([topic], self._backlog))
-        self._caught_up: set[int | None] = set()
-        self._next_check = time.monotonic() + CATCH_UP_SECONDS
-
-    def read(self, codec: Codec) -> list[Message]:
-        payloads = []
-        for record in self._consumer.consume(self._batch, 0):
-            if (error := record.error()) is None:
-                payloads.append(record.value())
-                self.fault = ""
-            elif error.code() == KafkaError._PARTITION_EOF:
-                self._caught_up.add(record.partition())
-            else:
-                self.fault = error.name()
-        if payloads and time.monotonic() > self._next_check:
-            with suppress(KafkaException):  # The next check tries again.
-                self._skip_ahead()
-        return self._decode(payloads, codec)
-
-    def _decode(self, payloads: list[bytes | None], codec: Codec) -> list[Message]:
-        problems: Problems = {}
-        try:
-            documents = codec(payloads, problems)
-        except UserError as error:  # The registry is down, and may come back.
-            self._pass_over(len(payloads), str(error))
-            return []
-        messages = []
-        for row, document in enumerate(documents):
+    def update(self, stream: str | None, search: str) -> Update:
+        page = None
+        if self._report_lock.acquire(timeout=_PAGE_SECONDS):
             try:
-                messages.append(msgspec.convert(document, self._kind))
-            except ValueError as error:
-                self._pass_over(1, problems.get(row, str(error)))
-        return messages
+                page = self._report.live_contents(stream, search)
+            finally:
+                self._report_lock.release()
+        written = [tail.newest for tail in self._tails if tail.newest]
+        age = max(time.time() - max(written), 0) if written else None
+        name, tone, why = self._state(age, has_page=page is not None)
+        lag = None if self._kafka_fault else self._progress.lag
+        facts = [
+            ("Job's lag", "unknown" if lag is None else counted(lag, "record")),
+            ("Last message", "none yet" if age is None else f"{duration(age)} ago"),
+        ]
+        return Update(Status(name, tone, [why] * bool(why) + self._warnings(), facts), page)
 
-    def _pass_over(self, count: int, reason: str) -> None:
-        self.unreadable += count
-        self.reason = reason[:300]
+    def _state(self, age: float | None, has_page: bool) -> State:
+        """The first fault that holds, from the page's own end back to the job."""
+        now, tails = time.monotonic(), self._tails
+        for tail in tails:
+            if tail.registry_fault:
+                return State("Registry down", "bad", tail.registry_fault)
+        stuck = now - self._polled > STUCK_SECONDS or now - self._looked > STUCK_LOOK_SECONDS
+        if stuck or not has_page:
+            why = "densiflow watch has stopped reading, so the figures below are old."
+            return State("Watch stuck", "bad", why)
+        if self._kafka_fault:
+            why = f"The brokers have not answered for {duration(now - self._answered)} "
+            return State("Kafka down", "bad", f"{why}({self._kafka_fault}).")
+        if self._followed is None:
+            return State("Connecting", "plain")
+        if faults := [f"Kafka says {t.fault} on {t.topic}." for t in tails if t.fault]:
+            return State("Cannot read", "bad", " ".join(faults))
+        if not any(tail.exists for tail in tails):
+            return State("Waiting for the job", "warning")
+        with self._progress_lock:
+            state = self._progress.state(now, None if age is None else now - age)
+        if state.tone != "bad" and any(tail.is_behind for tail in tails):
+            return State("Catching up", "plain")
+        return state
 
-    def _skip_ahead(self) -> None:
-        for place in self._consumer.position(self._consumer.assignment()):
-            _, end = self._consumer.get_watermark_offsets(place, cached=True)
-            excess = end - self._backlog - place.offset
-            if place.partition not in self._caught_up and place.offset >= 0 and excess > 0:
-                ahead = TopicPartition(self.topic, place.partition, place.offset + excess)
-                self._consumer.seek(ahead)
-                self.skipped += excess
-        self._caught_up.clear()
-        self._next_check = time.monotonic() + CATCH_UP_SECONDS
+    def _warnings(self) -> list[str]:
+        said = []
+        for tail in self._tails:
+            if self._followed and not tail.exists:
+                said.append(f"The topic {tail.topic} does not exist yet, or is hidden.")
+            if tail.skipped:
+                said.append(f"Skipped to keep up: {whole(tail.skipped)} messages of {tail.topic}.")
+            if tail.unreadable:
+                count = counted(tail.unreadable, "message")
+                said.append(f"{count} of {tail.topic} could not be read ({tail.reason}).")
+        return said
+
+    def _keep_looking(self) -> None:
+        while True:
+            try:
+                look = self._lookout.look()
+            except KafkaException as error:
+                self._kafka_fault = error.args[0].name()
+            else:
+                with self._progress_lock:
+                    self._progress.see(look, time.monotonic())
+                self._look, self._kafka_fault, self._answered = look, "", time.monotonic()
+            self._looked = time.monotonic()
+            if self._closing.wait(LOOK_SECONDS):
+                return
+
+
+def _new_report(job: Job) -> Report:
+    if not isinstance(job, DensityJob):
+        return ClassifyReport(job.name, live=True)
+    report = DensityReport(job.name, job.input.dimensions, live=True)
+    report.has_alerts = job.output.alerts is not None
+    return report

@@ -11,20 +11,22 @@ from threading import Thread
 from typing import Any
 from urllib.parse import parse_qsl, urlsplit
 
+from densiflow.reports.live.follow import Update
 from densiflow.reports.page import render, to_json
-from densiflow.reports.views import Page
 from densiflow.schemas.errors import UserError
 
-Pages = Callable[[str | None, str], Page]
-"""Gives the page for a selected stream and a search."""
+Updates = Callable[[str | None, str], Update]
+"""Gives the page and its status, for a selected stream and a search."""
 
 
 class Server(ThreadingTCPServer):
     allow_reuse_address = True
     daemon_threads = True
 
-    def __init__(self, title: str, pages: Pages, host: str, port: int, names: list[str]) -> None:
-        self.pages = pages
+    def __init__(
+        self, title: str, updates: Updates, host: str, port: int, names: list[str]
+    ) -> None:
+        self.updates = updates
         self.shell = render(title, [])
         self._names = {name.lower() for name in ("localhost", host, *names)}
         self.address_family = socket.AF_INET6 if ":" in host else socket.AF_INET
@@ -60,8 +62,8 @@ class _Handler(BaseHTTPRequestHandler):
             self._send(HTTPStatus.OK, "text/html", self.server.shell)
         elif path == "/page.json":
             asked = dict(parse_qsl(query, keep_blank_values=True))
-            page = self.server.pages(asked.get("stream"), asked.get("search", ""))
-            self._send(HTTPStatus.OK, "application/json", to_json(page))
+            update = self.server.updates(asked.get("stream"), asked.get("search", ""))
+            self._send(HTTPStatus.OK, "application/json", to_json(update))
         else:
             self._send(HTTPStatus.NOT_FOUND, "text/plain", "The page is at /.")
 
@@ -84,10 +86,12 @@ class _Handler(BaseHTTPRequestHandler):
 
 
 @contextmanager
-def serving(title: str, pages: Pages, host: str, port: int, names: list[str]) -> Iterator[Server]:
+def serving(
+    title: str, updates: Updates, host: str, port: int, names: list[str]
+) -> Iterator[Server]:
     """Serves from other threads. Browsers may use an address, `localhost`, `host` or `names`."""
     try:
-        server = Server(title, pages, host, port, names)
+        server = Server(title, updates, host, port, names)
     except OSError as error:
         raise UserError(
             f"Cannot listen on {host}:{port}: {error.strerror}. Fix: give another --port or --host."

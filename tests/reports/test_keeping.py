@@ -1,5 +1,6 @@
 """What the reports keep is bounded, and does not depend on how the messages were cut."""
 
+from functools import partial
 from itertools import pairwise
 
 import numpy as np
@@ -7,8 +8,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from densiflow.reports.density.outline import Outline
 from densiflow.reports.history import History
-from densiflow.reports.sample import Sample, sampling_keys
+from densiflow.reports.sample import Sample, sampling_keys, taken
 from densiflow.reports.streams import Streams
 from densiflow.schemas.messages import Event
 
@@ -44,6 +46,31 @@ def test_a_sample_stays_within_its_budget_when_every_row_is_wanted(stream_count)
         fill(sample, streams, names, -np.arange(2000) - 2000 * block)
         held = sum(len(chunk["key"]) for chunk in sample._chunks)
         assert held <= 1.5 * max(1000, 2 * stream_count) + 100
+
+
+def outlined(rows, cuts):
+    streams = Streams()
+    outline = Outline(streams, budget=12, most=8, favoured=list)
+    for start, stop in pairwise([0, *sorted(c for c in cuts if c < len(rows)), len(rows)]):
+        names, values = zip(*rows[start:stop], strict=True)
+        counted, matrix = streams.count(list(names)), np.array(values, float)[:, None]
+        columns = {"ordinal": counted.ordinals, "value": matrix}
+        outline.add(counted, matrix, partial(taken, columns))
+    kept = {name: outline.of(code) for name, code in streams.codes.items()}
+    return {name: taken(r, outline.shaping(r, outline.buckets)) for name, r in kept.items()}
+
+
+@given(
+    st.lists(st.tuples(st.sampled_from("abc"), st.integers(0, 20)), min_size=1, max_size=200),
+    st.sets(st.integers(1, 199)),
+)
+def test_an_outline_holds_the_extremes_wherever_blocks_are_cut(rows, cuts):
+    whole = outlined(rows, [])
+    for name, kept in outlined(rows, cuts).items():
+        values = [value for stream, value in rows if stream == name]
+        assert (kept["value"].min(), kept["value"].max()) == (min(values), max(values))
+        assert kept["ordinal"].tolist() == whole[name]["ordinal"].tolist()
+        assert len(kept["ordinal"]) <= 3 * 8
 
 
 def test_the_random_sample_covers_the_stream_and_every_phase_of_a_cycle():

@@ -1,204 +1,128 @@
-"""The live page, from topics on a real broker to Chromium."""
+"""`densiflow watch`, on a real broker."""
 
-import json
-import re
-import signal
-import subprocess
-import sys
-from contextlib import closing, contextmanager
+import time
+from contextlib import closing
+from functools import partial
 from http.client import HTTPConnection
 
 import msgspec
 import pytest
+from confluent_kafka.admin import AdminClient, NewPartitions
 from playwright.sync_api import expect
 
-from densiflow.operators.decode import codec
-from densiflow.operators.encode import Encoder
-from densiflow.operators.output import Output
-from densiflow.reports.live import follow
+from densiflow.reports.live import follow, progress, tail
 from densiflow.reports.live.server import serving
-from densiflow.reports.report import DensityReport
 from densiflow.schemas.block import dead_letter
 from densiflow.schemas.errors import UserError
-from densiflow.schemas.job_file import load_job
+from densiflow.schemas.messages import Prediction
 from tests.kit.registry import StandInRegistry
-from tests.kit.waiting import wait_for
-from tests.reports.made import MARKUP, START_MS, orders, score, three_hosts
-
-INPUTS = {
-    "density": {"input": {"topic": "values", "value": "ms"}},
-    "classify": {
-        "source": {"topic": "source", "label": "kind"},
-        "target": {"topic": "target"},
-        "features": {"numeric": ["price"]},
-    },
-}
-
-
-class Sinks:
-    """A job file, and its output topics written as the job writes them."""
-
-    def __init__(self, cluster, folder, name):
-        self.cluster, self.name, self.file = cluster, name, folder / "job.yaml"
-
-    def describe(self, kind, *outputs, registry=None):
-        output = {name: f"{self.name}-{name}" for name in (*outputs, "dead_letters")}
-        job = {"job": kind, "name": self.name, "state_dir": "state", "output": output}
-        job["kafka"] = {"bootstrap_servers": self.cluster.kafka.bootstrap_servers}
-        if registry:
-            job["schema_registry"], output["format"] = {"url": registry.url}, "avro"
-        self.file.write_text(json.dumps(job | INPUTS[kind]))
-        self.job = load_job(self.file)
-
-    def write(self, output=None, **messages):
-        output = output or Output()
-        for name, some in messages.items():
-            output.extend(name, [None] * len(some), some)
-        encoder = Encoder(self.job)
-        encoder.open()
-        self.send((topic, value) for topic, pairs in encoder(output) for _, value in pairs)
-
-    def send(self, records):
-        self.cluster.create(self.job.output.topics.values(), 1)
-        producer = self.cluster.producer()
-        for topic, value in records:
-            producer.produce(topic, value)
-        assert producer.flush(60) == 0
-
-    def follower(self):
-        return closing(follow.Follower(self.job, codec(self.job, self.job.output.format)))
-
-    @contextmanager
-    def watched(self):
-        command = [sys.executable, "-m", "densiflow.cli.main", "watch", self.file, "--port", "0"]
-        with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
-            try:
-                said = process.stderr.readline()
-                url = re.search(r"http://127\.0\.0\.1:\d+/", said)
-                assert url, said
-                yield url[0]
-            finally:
-                process.send_signal(signal.SIGTERM)
-            assert (process.wait(60), process.stderr.read()) == (0, "")
+from tests.reports.browsing import card, fact, new_tab
+from tests.reports.made import incident, orders, score
+from tests.reports.topics import Topics, polled_until
 
 
 @pytest.fixture
-def sinks(cluster, tmp_path, unique_name):
-    return Sinks(cluster, tmp_path, unique_name)
+def make_topics(broker, tmp_path, unique_name, monkeypatch):
+    monkeypatch.setattr(follow, "LOOK_SECONDS", 0.1)
+    return partial(Topics, {"bootstrap_servers": broker.address}, tmp_path, unique_name)
 
 
-def polled_until(follower, condition):
-    def page():
-        for _ in range(3):
-            follower.poll()
-        shown = follower.page(None, "")
-        return shown if shown.streams and condition(shown) else None
-
-    return wait_for(page, "the live page", 60)
+def has_streams(count):
+    return lambda update: update.page.stream_count == count
 
 
-def tile(tab, where, label):
-    return tab.locator(f"#{where} div", has=tab.get_by_text(label, exact=True)).locator("dd")
+def in_state(name):
+    return lambda update: update.status.name == name
 
 
-def test_the_page_follows_ten_thousand_streams_and_keeps_what_the_user_chose(sinks, tab):
-    sinks.describe("density", "scores", "snapshots")
-    with sinks.watched() as url:
-        tab.goto(url)
-        expect(tab.locator("#notes")).to_contain_text(f"the topic {sinks.name}-scores")
-        sinks.write(three_hosts())
-        sinks.write(scores=[score(f"host-{n}") for n in range(10_000)] + [score(MARKUP)])
-        expect(tile(tab, "facts", "Streams")).to_have_text("10,004")
-        expect(tab.locator("nav tbody tr")).to_have_count(100)
-        expect(tab.locator("nav tbody tr").first).to_contain_text("faulty")
-
-        for search, name in (("host-9999", "host-9999"), ("<b>", MARKUP), ("calm", "calm")):
-            tab.get_by_role("searchbox").fill(search)
-            tab.get_by_role("cell", name=name, exact=True).click()
-            expect(tab.locator("#stream")).to_have_text(name)
-        expect(tab.locator("main h3").first).to_have_text("Density")
-        series = tab.locator(".chart").nth(2)
-        series.scroll_into_view_if_needed()
-        box = series.bounding_box()
-        tab.mouse.move(box["x"] + 300, box["y"] + 60)
-        tab.mouse.down()
-        tab.mouse.move(box["x"] + 500, box["y"] + 160, steps=3)
-        tab.mouse.up()
-        zoom = "chart => [chart.layout.xaxis.autorange, chart.layout.xaxis.range]"
-        zoomed = wait_for(lambda: (z := series.evaluate(zoom))[0] is False and z, "the zoom", 60)
-
-        late = [score("calm", 20.0, time=START_MS + 10**9)] + [score("worse", 0.0, 0.0)] * 50
-        sinks.write(scores=late, dead_letters=[dead_letter("values", 0, 0, MARKUP, b"\xff")])
-        expect(tile(tab, "stream-facts", "Values")).to_have_text("1,501")
-        expect(tab.locator("#cards")).to_contain_text(MARKUP)
-        expect(tab.locator("#stream")).to_have_text("calm")
-        expect(tab.get_by_role("searchbox")).to_have_value("calm")
-        assert series.evaluate(zoom) == zoomed
-
-        tab.get_by_role("button", name="Pause").click()
-        expect(tab.get_by_role("status")).to_have_text("Paused")
-        tab.get_by_role("button", name="Resume").click()
-        expect(tab.get_by_role("status")).to_have_text("Live")
-    expect(tab.get_by_role("status")).to_contain_text("No answer")
-
-
-def test_a_classify_job_is_watched_in_avro(sinks, tab):
-    with StandInRegistry() as registry:
-        sinks.describe("classify", "predictions", "events", registry=registry)
-        sinks.write(orders())
-        sinks.write(dead_letters=[dead_letter("source", 0, 0, "no label", b"\xff")])
-        with sinks.watched() as url:
+def test_a_classify_job_is_watched_in_avro_from_before_its_topics_exist(make_topics, browser):
+    with StandInRegistry() as registry, new_tab(browser) as tab:
+        topics = make_topics("classify", "predictions", "events", registry=registry)
+        with topics.watched() as (url, _):
             tab.goto(url)
-            rows = len(orders().messages["predictions"])
-            expect(tile(tab, "stream-facts", "Rows labeled")).to_have_text(f"{rows:,}")
-            expect(tile(tab, "facts", "Refused records")).to_have_text("1")
-            for title in ("Source against target", "Accuracy", "Drift timeline", "Class mix"):
-                expect(tab.get_by_role("heading", name=title)).to_be_visible()
+            expect(tab.get_by_role("status")).to_have_text("Waiting for the job")
+            expect(tab.get_by_role("alert")).to_contain_text(topics.job.output.predictions)
+            topics.write([*orders(), dead_letter("source", 0, 0, "no label", b"\xff")])
+            rows = sum(type(message) is Prediction for message in orders())
+            expect(fact(tab, "Rows labeled")).to_have_text(f"{rows:,}")
+            expect(fact(tab, "Refused records")).to_have_text("1")
+            expect(card(tab, "Source against target")).to_contain_text("the latest rows")
+            expect(tab.get_by_role("status")).to_have_text("Live")
+        expect(tab.get_by_role("status")).to_have_text("No answer from watch")
 
 
-def test_a_watch_outlives_an_outage_of_the_registry(sinks):
+def test_a_job_of_alerts_alone_shows_its_lag_and_its_last_messages_real_age(
+    make_topics, monkeypatch
+):
+    topics = make_topics("density", "alerts")
+    topics.write(incident("a", 0), timestamp=int(1000 * (time.time() - 3 * 3600)))
+    topics.feed(50)
+    topics.commit(20)
+    monkeypatch.setattr(progress, "PATIENT_SECONDS", 1)
+    monkeypatch.setattr(progress, "PATIENT_CHECKPOINTS", 0)
+    with topics.follower() as follower:
+        polled_until(follower, has_streams(1))
+        update = polled_until(follower, in_state("Job stopped"))
+        assert update.status.facts == [("Job's lag", "60 records"), ("Last message", "3 h ago")]
+        assert update.page.verdict.words == "1 open incident"
+        topics.commit(50)
+        assert polled_until(follower, in_state("Live")).status.facts[0][1] == "0 records"
+        monkeypatch.setattr(follow, "STUCK_SECONDS", 0)
+        assert follower.update(None, "").status.name == "Watch stuck"
+
+
+def test_a_partition_that_is_added_is_read(make_topics, broker):
+    topics = make_topics("density", "scores")
+    topics.write([score("old")])
+    with topics.follower() as follower:
+        assert "Alerts are off" in polled_until(follower, has_streams(1)).page.verdict.words
+        admin = AdminClient({"bootstrap.servers": broker.address})
+        (added,) = admin.create_partitions([NewPartitions(topics.job.output.scores, 2)]).values()
+        added.result()
+        polled_until(follower, lambda _: (topics.job.output.scores, 1) in follower._look.firsts)
+        topics.write([score("new")], partition=1)
+        assert polled_until(follower, has_streams(2)).page.ranking.items[1].stream == "new"
+
+
+def test_no_message_is_lost_in_an_outage_of_the_registry(make_topics, monkeypatch):
+    monkeypatch.setattr(tail, "RETRY_SECONDS", 0)
     with StandInRegistry() as registry:
-        sinks.describe("density", "scores", registry=registry)
-        sinks.write(scores=[score("lost")])
+        topics = make_topics("density", "alerts", registry=registry)
+        topics.write(incident("held", 0))
         registry.is_down = True
-        with sinks.follower() as follower:
-            wait_for(
-                lambda: follower.poll() or "Unreadable" in dict(follower.page(None, "").notes),
-                "the outage to show",
-            )
+        with topics.follower() as follower:
+            polled_until(follower, in_state("Registry down"))
             registry.is_down = False
-            sinks.write(scores=[score("later")])
-            assert polled_until(follower, bool).streams[0].stream == "later"
+            assert polled_until(follower, has_streams(1)).page.streams[0].stream == "held"
 
 
-def test_only_the_end_of_a_long_topic_is_read_and_strangers_are_counted(sinks, monkeypatch):
-    monkeypatch.setitem(follow.BACKLOG, "scores", 1000)
-    sinks.describe("density", "scores")
-    sinks.write(scores=[score("old")] * 3000 + [score("new")] * 996)
+def test_only_the_end_of_a_long_topic_is_read_and_strangers_are_counted(make_topics, monkeypatch):
+    monkeypatch.setitem(tail.BACKLOG, "scores", 200)
+    topics = make_topics("density", "scores")
+    topics.write([score("old")] * 600 + [score("new")] * 196)
     good = msgspec.json.encode(score("new"))
-    sinks.send((sinks.job.output.scores, value) for value in (b"{", None, b'{"id":1}', good))
-    with sinks.follower() as follower:
-        page = polled_until(follower, lambda page: ("Values", "997") in page.streams[0].facts)
-    assert [row.stream for row in page.ranking.rows] == ["new"]
-    assert dict(page.notes)["Unreadable"].startswith("3 of")
-    assert page.streams[0].cards[0].title == "Histogram"
+    topics.send([(topics.job.output.scores, value) for value in (b"{", None, b'{"id":1}', good)])
+    with topics.follower() as follower:
+        update = polled_until(follower, lambda update: "3 messages" in str(update.status.warnings))
+    assert [item.lines for item in update.page.ranking.items] == [["0 outliers · 197 values"]]
 
 
-def test_a_watch_that_falls_behind_skips_ahead_and_says_so(sinks, monkeypatch):
-    monkeypatch.setitem(follow.BACKLOG, "scores", 200)
-    monkeypatch.setattr(follow, "CATCH_UP_SECONDS", 0)
-    sinks.describe("density", "scores")
-    sinks.write(scores=[score("flood")])
-    with sinks.follower() as follower:
-        sinks.write(scores=[score("flood")] * 20_000 + [score("last")])
-        page = polled_until(follower, lambda page: page.ranking.total == 2)
-    read = int(dict(page.facts)["Values"].replace(",", ""))
-    assert dict(page.notes)["Skipped to keep up"].startswith(f"{20_002 - read:,} messages")
+def test_a_watch_that_falls_behind_skips_ahead_and_says_so(make_topics, monkeypatch):
+    monkeypatch.setitem(tail.BACKLOG, "scores", 200)
+    monkeypatch.setattr(tail, "CATCH_UP_SECONDS", 0)
+    topics = make_topics("density", "scores")
+    topics.write([score("flood")])
+    with topics.follower() as follower:
+        polled_until(follower, has_streams(1))
+        topics.write([score("flood")] * 20_000 + [score("last")])
+        update = polled_until(follower, has_streams(2))
+    read = int(dict(update.page.facts)["Values read"].replace(",", ""))
+    assert f"Skipped to keep up: {20_002 - read:,} messages" in update.status.warnings[0]
 
 
 @pytest.fixture
 def server():
-    with serving("t", DensityReport("t").live_contents, "127.0.0.1", 0, ["Dash.test"]) as running:
+    with serving("t", lambda *_: {}, "127.0.0.1", 0, ["Dash.test"]) as running:
         yield running
 
 
@@ -220,4 +144,4 @@ def test_the_server_answers_only_to_its_own_names(server):
 
 def test_a_port_in_use_names_the_fix(server):
     with pytest.raises(UserError, match="Fix: give another --port"):
-        serving("t", server.pages, *server.server_address, []).__enter__()
+        serving("t", server.updates, *server.server_address, []).__enter__()

@@ -1,0 +1,96 @@
+"""The rows that give each stream's chart its shape, in bounded memory."""
+
+from collections.abc import Callable
+
+import numpy as np
+from numpy.typing import NDArray
+
+from densiflow.reports.sample import Columns, joined, sampling_keys, taken
+from densiflow.reports.streams import Floats, Rows, Streams
+from densiflow.schemas.block import Indexes, group
+
+Mask = NDArray[np.bool_]
+
+
+class Outline:
+    """Cuts each stream into equal buckets, and keeps the lowest, highest and a random row of each.
+
+    So no extreme is lost, and the random rows are a fair sample. The streams share `budget`
+    buckets, of which one takes at most `most`; the few that `favoured` names get a quarter of
+    that at least. A bucket's size is a power of two, so two merge into what one would have held.
+    """
+
+    def __init__(
+        self, streams: Streams, budget: int, most: int, favoured: Callable[[], list[int]]
+    ) -> None:
+        self._streams, self._favoured = streams, favoured
+        self._budget, self._most = budget, most
+        self._chunks: list[Columns] = []
+        self._width = 1
+        self._fresh_rows = 0
+
+    @property
+    def buckets(self) -> int:
+        """Of each stream. More dimensions mean more rows in a bucket, and wider ones."""
+        share = self._budget // (max(len(self._streams), 1) * self._width**2)
+        return min(max(share, 1), self._most)
+
+    def add(self, rows: Rows, values: Floats, read: Callable[[Indexes], Columns]) -> None:
+        """`read` gives the other columns of the rows that can still be kept."""
+        self._width = values.shape[1]
+        order, _ = group(rows.codes)
+        block = taken({"code": rows.codes, "ordinal": rows.ordinals, "value": values}, order)
+        chosen = order[self.shaping(block, self._most)]
+        self._chunks.append({"code": rows.codes[chosen].astype(np.int32), **read(chosen)})
+        self._fresh_rows += len(chosen)
+        if self._fresh_rows > 2 * self.buckets * len(self._streams) + self._most:
+            allowances = np.full(len(self._streams), self.buckets)
+            allowances[self._favoured()] = max(self.buckets, self._most // (4 * self._width**2))
+            kept = self.all()
+            self._chunks = [taken(kept, self.shaping(kept, allowances[kept["code"]]))]
+            self._fresh_rows = 0
+
+    def all(self) -> Columns:
+        """By stream, and within a stream in order of arrival."""
+        if len(self._chunks) > 1:
+            rows = joined(self._chunks)
+            order, _ = group(rows["code"])
+            self._chunks = [{name: rows.pop(name)[order] for name in list(rows)}]
+        return self._chunks[0] if self._chunks else {}
+
+    def of(self, code: int) -> Columns:
+        if not (rows := self.all()):
+            return {}
+        start, stop = np.searchsorted(rows["code"], [code, code + 1])
+        return taken(rows, np.arange(start, stop))
+
+    def shaping(self, rows: Columns, buckets: int | Indexes) -> Mask:
+        """Which of these rows a stream keeps if it has only so many buckets."""
+        firsts = self._firsts(rows, buckets)
+        chosen = _lowest(sampling_keys(rows["ordinal"], latest=False), firsts)
+        for column in rows["value"].T:
+            chosen |= _lowest(column, firsts) | _lowest(-column, firsts)
+        return chosen
+
+    def fair(self, rows: Columns) -> Mask:
+        """Which of these rows are the random ones."""
+        keys = sampling_keys(rows["ordinal"], latest=False)
+        return _lowest(keys, self._firsts(rows, self.buckets))
+
+    def _firsts(self, rows: Columns, buckets: int | Indexes) -> Mask:
+        """Whether each row is the first of its bucket."""
+        counts = self._streams["rows"][rows["code"]]
+        sizes = 2 ** np.ceil(np.log2(np.maximum(counts / buckets, 1)))
+        places = (rows["ordinal"] - 1) // sizes
+        return np.asarray(np.diff([rows["code"], places], prepend=-1).any(axis=0))
+
+
+def _lowest(column: NDArray[np.float64], firsts: Mask) -> Mask:
+    """Marks the first lowest value of each bucket."""
+    if firsts.all():
+        return firsts.copy()
+    bucket = np.cumsum(firsts) - 1
+    ties = np.flatnonzero(column == np.fmin.reduceat(column, np.flatnonzero(firsts))[bucket])
+    chosen = np.zeros(len(column), bool)
+    chosen[ties[np.diff(bucket[ties], prepend=-1) != 0]] = True
+    return chosen

@@ -1,0 +1,61 @@
+"""The live page on a broker that needs SCRAM over TLS, and through each kind of outage."""
+
+import signal
+
+import pytest
+from playwright.sync_api import expect
+
+from densiflow.jobs.kafka.broker import Broker
+from tests.kit.secured import MARK, secured_broker
+from tests.reports.browsing import chromium, fact, new_tab
+from tests.reports.made import hosts, incident
+from tests.reports.topics import Topics
+
+
+@pytest.fixture
+def tab():
+    with chromium() as browser, new_tab(browser) as tab:
+        yield tab
+
+
+def test_a_job_is_watched_over_tls_and_sasl(tab, tmp_path):
+    with secured_broker(tmp_path) as kafka:
+        topics = Topics(kafka, tmp_path, "secured", "density", "alerts", "scores", "snapshots")
+        topics.write(hosts())
+        topics.feed(10)
+        topics.commit(4)
+        with topics.watched() as (url, _):
+            tab.goto(url)
+            expect(fact(tab, "Values read")).to_have_text("7,200")
+            expect(fact(tab, "Closed")).to_have_text("4")
+            expect(fact(tab, "Job's lag")).to_have_text("12 records")
+            assert MARK not in tab.request.get(f"{url}page.json").text()
+
+
+def test_each_outage_has_its_own_state_and_the_page_recovers(tab, tmp_path):
+    state = tab.get_by_role("status")
+    with Broker(tmp_path / "kafka") as broker:
+        topics = Topics({"bootstrap_servers": broker.address}, tmp_path, "job", "density", "alerts")
+        topics.write(incident("before", 0))
+        with topics.watched() as (url, watch):
+            tab.goto(url)
+            expect(state).to_have_text("Live")
+
+            broker.stop()
+            expect(state).to_have_text("Kafka down")
+            expect(fact(tab, "Job's lag")).to_have_text("unknown")
+            broker.start()
+            topics.write(incident("after", 5))
+            expect(tab.locator("#verdict")).to_have_text("2 open incidents in 2 streams")
+            expect(state).to_have_text("Live")
+
+            topics.feed(100)
+            expect(state).to_have_text("Job stopped")
+            expect(fact(tab, "Job's lag")).to_have_text("200 records")
+            topics.commit(100)
+            expect(state).to_have_text("Live")
+
+            watch.send_signal(signal.SIGSTOP)
+            expect(state).to_have_text("No answer from watch")
+            watch.send_signal(signal.SIGCONT)
+            expect(state).to_have_text("Live")
