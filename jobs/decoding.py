@@ -2,8 +2,7 @@
 
 import time
 from collections.abc import Callable
-from functools import partial
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 import pandas as pd
@@ -28,20 +27,39 @@ _PULSE = DECODED_VALUES.pack(Decoded())
 _KAFKA_COLUMNS = ("key", "payload", "partition", "offset", "timestamp", "topic", "schema_id")
 
 
+class Watcher(Protocol):
+    """Sees each batch of an input before it is decoded."""
+
+    def open(self, context: Any) -> None: ...
+
+    def __call__(self, records: KafkaRecords) -> None: ...
+
+
+class Batches(Protocol):
+    def open(self, context: Any) -> None: ...
+
+    def __call__(self, *columns: Any) -> dict[int, Decoded[Any]]:
+        """Each column is a pandas series."""
+
+
 class Feed(NamedTuple):
-    """One input of a job. `decode` is given `columns` of `table`, each as a pandas series."""
+    """One input of a job. `decode` is given `columns` of `table`."""
 
     table: Table
     columns: list[Expression]
-    decode: Callable[..., dict[int, Decoded[Any]]]
+    decode: Batches
 
 
 def decoded(
-    job: Job, tables: StreamTableEnvironment, inputs: dict[str, Table]
+    job: Job,
+    tables: StreamTableEnvironment,
+    inputs: dict[str, Table],
+    watch: Callable[[str], Watcher] | None = None,
 ) -> dict[str, DataStream]:
     """Each input, a table of Kafka records, decoded and cut by shard."""
+    columns = list(map(col, _KAFKA_COLUMNS))
     feeds = {
-        name: Feed(inputs[name], list(map(col, _KAFKA_COLUMNS)), partial(_kafka, decoder))
+        name: Feed(inputs[name], columns, _KafkaBatches(decoder, watch(name) if watch else None))
         for name, decoder in decoders(job).items()
     }
     return by_shard(job, tables, feeds)
@@ -67,18 +85,29 @@ def by_shard(
     return streams
 
 
-def _kafka(decoder: Decoder, *columns: Any) -> dict[int, Decoded[Any]]:
-    key, payload, partition, offset, timestamp, topic, schema_id = columns
-    records = KafkaRecords(
-        keys=key.to_numpy(object, na_value=None),
-        payloads=payload.to_numpy(),
-        partitions=partition.to_numpy(np.int64),
-        offsets=offset.to_numpy(),
-        timestamps=timestamp.array.as_unit("ms").asi8,
-        topics=topic.to_numpy(),
-        schema_ids=schema_id.to_numpy(object, na_value=None),
-    )
-    return decoder(records)
+class _KafkaBatches:
+    def __init__(self, decoder: Decoder, watcher: Watcher | None) -> None:
+        self._decoder = decoder
+        self._watcher = watcher
+
+    def open(self, context: Any) -> None:
+        if self._watcher:
+            self._watcher.open(context)
+
+    def __call__(self, *columns: Any) -> dict[int, Decoded[Any]]:
+        key, payload, partition, offset, timestamp, topic, schema_id = columns
+        records = KafkaRecords(
+            keys=key.to_numpy(object, na_value=None),
+            payloads=payload.to_numpy(),
+            partitions=partition.to_numpy(np.int64),
+            offsets=offset.to_numpy(),
+            timestamps=timestamp.array.as_unit("ms").asi8,
+            topics=topic.to_numpy(),
+            schema_ids=schema_id.to_numpy(object, na_value=None),
+        )
+        if self._watcher:
+            self._watcher(records)
+        return self._decoder(records)
 
 
 class _Batcher(ScalarFunction):  # type: ignore[misc]
@@ -88,9 +117,7 @@ class _Batcher(ScalarFunction):  # type: ignore[misc]
     Flink flushes the batch before each checkpoint, so no record is held outside its state.
     """
 
-    def __init__(
-        self, decode: Callable[..., dict[int, Decoded[Any]]], shard_keys: list[int], pulses: bool
-    ) -> None:
+    def __init__(self, decode: Batches, shard_keys: list[int], pulses: bool) -> None:
         self._decode = decode
         self._shard_keys = shard_keys
         self._next_pulse = -np.inf if pulses else np.inf
@@ -103,6 +130,7 @@ class _Batcher(ScalarFunction):  # type: ignore[misc]
         worker.restore_print()
         worker.free_batches_at_once()
         worker.skip_state_sampling()
+        self._decode.open(context)
 
     def eval(self, *columns: Any) -> Any:
         # A constant comes as one value and not as a column.

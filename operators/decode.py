@@ -1,31 +1,35 @@
-"""Turns a batch of Kafka records into one part per shard."""
+"""Turns a batch of records into one part per shard."""
 
+import zlib
 from collections import defaultdict
 from collections.abc import Callable
-from dataclasses import dataclass
-from functools import partial
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from densiflow.operators.clock import in_future
 from densiflow.operators.state.shard import shard_of
-from densiflow.schemas.block import Block, Objects, dead_letter, factorize, group, objects, same
+from densiflow.schemas import cells
+from densiflow.schemas.block import Block, Indexes, Objects, dead_letter, group, objects, same
 from densiflow.schemas.cells import Problems
-from densiflow.schemas.codecs.json import Codec, Document, decode_json
-from densiflow.schemas.codecs.json_fields import json_columns
+from densiflow.schemas.codecs.codec import SCHEMA_ID_HEADER, Codec, Origins
+from densiflow.schemas.codecs.json import Document
+from densiflow.schemas.codecs.reader import Fields
 from densiflow.schemas.codecs.registry import Registry
 from densiflow.schemas.decoded import Decoded
 from densiflow.schemas.density_job import DensityJob, principal_components
 from densiflow.schemas.feature_block import PlacedBlock
 from densiflow.schemas.job import Job
 from densiflow.schemas.limits import MAX_KEY_BYTES
-from densiflow.schemas.mapping import DEFAULT_STREAM, Mapping, pluck
-from densiflow.schemas.messages import Query
+from densiflow.schemas.mapping import DEFAULT_STREAM, Mapping
+from densiflow.schemas.messages import DeadLetter, Query
 from densiflow.schemas.queries import read_query
 
-SCHEMA_ID_HEADER = "__value_schema_id"
+__all__ = ["SCHEMA_ID_HEADER", "Decoder", "KafkaRecords", "codec", "decoders"]
 
 
 class KafkaRecords(NamedTuple):
@@ -40,9 +44,23 @@ class KafkaRecords(NamedTuple):
     schema_ids: Objects
     """The header `SCHEMA_ID_HEADER`, where a record has it."""
 
-    def take(self, rows: NDArray[np.intp]) -> "KafkaRecords":
+    @property
+    def origins(self) -> Origins:
+        return Origins(self.topics, self.schema_ids)
+
+    def take(self, rows: Indexes) -> "KafkaRecords":
         columns: list[Any] = [column[rows] for column in self]
         return KafkaRecords(*columns)
+
+    def ids(self) -> Objects:
+        """topic:partition:offset"""
+        numbers = (pa.array(column).cast(pa.string()) for column in (self.partitions, self.offsets))
+        ids = pc.binary_join_element_wise(pa.array(self.topics, pa.string()), *numbers, ":")
+        return objects(ids.to_pandas(deduplicate_objects=False))
+
+    def dead_letter(self, row: int, reason: str) -> DeadLetter:
+        place = self.topics[row], int(self.partitions[row]), int(self.offsets[row])
+        return dead_letter(*place, reason, self.payloads[row])
 
 
 @dataclass(frozen=True)
@@ -55,101 +73,107 @@ class Decoder:
     query_shape: tuple[int, int] = (1, 1)
 
     def __call__(self, records: KafkaRecords) -> dict[int, Decoded[Any]]:
+        problems = _long_keys(records.keys.tolist())
+        if self.mapping is not None:
+            payloads, paths = records.payloads.tolist(), self.mapping.paths
+            fields = self.codec.fields(payloads, problems, records.origins, paths)
+            return self.of_fields(records, fields, problems, records.dead_letter)
         parts: defaultdict[int, Decoded[Any]] = defaultdict(Decoded)
-        problems: Problems = {}
-        keys = records.keys.tolist()
-        if max(map(len, filter(None, keys)), default=0) > MAX_KEY_BYTES:
-            reason = f"the record's key is over the limit of {MAX_KEY_BYTES} bytes"
-            problems = {
-                row: reason for row, key in enumerate(keys) if len(key or b"") > MAX_KEY_BYTES
-            }
-        payloads = records.payloads.tolist()
-        if self.mapping is None:
-            for row, query in self._queries(records, self.codec(payloads, problems), problems):
-                part = parts[shard_of(query.stream, self.shards)]
-                part.queries.append((records.keys[row], query))
-        else:
-            columns = self._columns(payloads, self.mapping.paths, problems)
-            block = self._block(records, self.mapping, columns, problems)
-            for shard, rows in self._by_shard(block).items():
-                parts[shard].block = rows
-        for row, reason in sorted(problems.items()):
-            key, payload, partition, offset, _, topic, _ = (column[row] for column in records)
-            letter = dead_letter(topic, int(partition), int(offset), reason, payload)
-            parts[partition % self.shards].dead_letters.append(
-                (key and key[:MAX_KEY_BYTES], letter)
-            )
-        return {int(shard): part for shard, part in parts.items()}
+        for row, query in self._queries(records, problems):
+            parts[shard_of(query.stream, self.shards)].queries.append((records.keys[row], query))
+        return self._with_dead_letters(parts, records, problems, records.dead_letter)
 
-    def _columns(
-        self, payloads: list[Any], paths: list[str], problems: Problems
-    ) -> Callable[[str], list[Any]]:
-        if self.codec is decode_json:
-            return json_columns(payloads, paths, problems)
-        return partial(pluck, self.codec(payloads, problems))
-
-    def _ids(self, records: KafkaRecords) -> list[str]:
-        places = records.topics.tolist(), records.partitions.tolist(), records.offsets.tolist()
-        return [
-            f"{topic}:{partition}:{offset}"
-            for topic, partition, offset in zip(*places, strict=True)
-        ]
-
-    def _block(
+    def of_fields(
         self,
         records: KafkaRecords,
-        mapping: Mapping,
-        columns: Callable[[str], list[Any]],
+        fields: Fields,
         problems: Problems,
-    ) -> Block:
-        count = len(records.keys)
-        block = Block(
-            ids=objects(self._ids(records)),
-            streams=same(DEFAULT_STREAM, count),
-            times=np.where(records.timestamps < 0, np.nan, records.timestamps),
-            numbers=np.empty((count, 0)),
-            keys=records.keys,
-        )
-        if mapping.by_kafka_key:
-            keys, key_codes = factorize(records.keys)
-            names = [
-                key.decode(errors="backslashreplace") if key else DEFAULT_STREAM for key in keys
-            ]
-            block.streams = objects(names)[key_codes]
-        if mapping.is_density:
-            return mapping.value_block(block, columns, problems)
-        rows = mapping.feature_block(block, columns, problems)
-        kept = records.take(np.delete(np.arange(count), list(problems)))
-        return PlacedBlock.of_topics(
-            rows,
-            # A future timestamp would be held for good, so its record goes first.
-            timestamps=np.where(in_future(kept.timestamps), 0, kept.timestamps),
-            topics=kept.topics,
-            partitions=kept.partitions,
-            offsets=kept.offsets,
-            payloads=kept.payloads,
-        )
+        letter: Callable[[int, str], DeadLetter],
+    ) -> dict[int, Decoded[Any]]:
+        """For records whose fields are at hand. `letter` is given a refused row and the reason."""
+        assert self.mapping is not None
+        block = _block(records, self.mapping, fields, problems)
+        parts = {shard: Decoded(rows) for shard, rows in _by_shard(block, self.shards).items()}
+        return self._with_dead_letters(parts, records, problems, letter)
 
-    def _by_shard(self, block: Block) -> dict[int, Block]:
-        streams, codes = factorize(block.streams)
-        shards = np.array([shard_of(stream, self.shards) for stream in streams], np.intp)
-        order, spans = group(shards[codes])
-        block = block[order]
-        return {
-            shard: block[start:stop] for shard, (start, stop) in enumerate(spans) if stop > start
-        }
+    def documents(self, records: KafkaRecords, problems: Problems) -> list[Document]:
+        """The records whole, with every field that the mapping can find in them."""
+        paths = self.mapping.paths if self.mapping else []
+        return self.codec(records.payloads.tolist(), problems, records.origins, paths)
 
-    def _queries(
-        self, records: KafkaRecords, documents: list[Document], problems: Problems
-    ) -> list[tuple[int, Query]]:
+    def _queries(self, records: KafkaRecords, problems: Problems) -> list[tuple[int, Query]]:
         queries = []
-        for row, (record, document) in enumerate(zip(self._ids(records), documents, strict=True)):
+        documents = self.documents(records, problems)
+        for row, (record, document) in enumerate(zip(records.ids(), documents, strict=True)):
             try:
                 if row not in problems:
                     queries.append((row, read_query(document, record, *self.query_shape)))
             except ValueError as error:
                 problems[row] = str(error)
         return queries
+
+    def _with_dead_letters(
+        self,
+        parts: dict[int, Decoded[Any]],
+        records: KafkaRecords,
+        problems: Problems,
+        letter: Callable[[int, str], DeadLetter],
+    ) -> dict[int, Decoded[Any]]:
+        for row, reason in sorted(problems.items()):
+            key, shard = records.keys[row], int(records.partitions[row]) % self.shards
+            part = parts.setdefault(shard, Decoded())
+            part.dead_letters.append((key and key[:MAX_KEY_BYTES], letter(row, reason)))
+        return dict(parts)
+
+
+def _long_keys(keys: list[Any]) -> Problems:
+    if max(map(len, filter(None, keys)), default=0) <= MAX_KEY_BYTES:
+        return {}
+    reason = f"the record's key is over the limit of {MAX_KEY_BYTES} bytes"
+    return {row: reason for row, key in enumerate(keys) if len(key or b"") > MAX_KEY_BYTES}
+
+
+def _block(records: KafkaRecords, mapping: Mapping, fields: Fields, problems: Problems) -> Block:
+    count = len(records.keys)
+    block = Block(
+        ids=same(None, count) if mapping.id else records.ids(),
+        streams=key_streams(records.keys) if mapping.by_kafka_key else same(DEFAULT_STREAM, count),
+        times=np.where(records.timestamps < 0, np.nan, records.timestamps),
+        numbers=np.empty((count, 0)),
+        keys=records.keys,
+    )
+    if mapping.time:
+        block.times = cells.times(fields(mapping.time, as_time=True), mapping.time, problems)
+        mapping = replace(mapping, time=None)
+    if mapping.is_density:
+        return mapping.value_block(block, fields, problems)
+    rows = mapping.feature_block(block, fields, problems)
+    kept = records.take(np.delete(np.arange(count), list(problems)))
+    return PlacedBlock.of_topics(
+        rows,
+        # A future timestamp would be held for good, so its record goes first.
+        timestamps=np.where(in_future(kept.timestamps), 0, kept.timestamps),
+        topics=kept.topics,
+        partitions=kept.partitions,
+        offsets=kept.offsets,
+        payloads=kept.payloads,
+    )
+
+
+def key_streams(keys: Objects) -> Objects:
+    """The stream that each Kafka key names."""
+    try:
+        return objects(map(bytes.decode, keys.tolist()))
+    except (TypeError, UnicodeDecodeError):
+        return objects(k.decode(errors="backslashreplace") if k else DEFAULT_STREAM for k in keys)
+
+
+def _by_shard(block: Block, shards: int) -> dict[int, Block]:
+    """Hashes as `shard_of` does, with no Python call for each stream."""
+    hashes = map(zlib.crc32, map(str.encode, block.streams.tolist()))
+    order, spans = group(np.fromiter(hashes, np.intp, len(block)) % shards)
+    block = block[order]
+    return {shard: block[start:stop] for shard, (start, stop) in enumerate(spans) if stop > start}
 
 
 def decoders(job: Job) -> dict[str, Decoder]:
@@ -168,7 +192,5 @@ def decoders(job: Job) -> dict[str, Decoder]:
 
 def codec(job: Job, wire_format: str) -> Codec:
     if wire_format == "json" or job.schema_registry is None:
-        return decode_json
-    from densiflow.schemas.codecs.avro import AvroDecoder
-
-    return AvroDecoder(Registry(job.schema_registry))
+        return Codec()
+    return Codec(Registry(job.schema_registry))

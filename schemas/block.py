@@ -48,9 +48,7 @@ class Block(Struct):
         return cls(**columns)
 
     def rows_by_stream(self) -> dict[str, Indexes]:
-        streams, codes = factorize(self.streams)
-        order, spans = group(codes)
-        return {name: order[start:stop] for name, (start, stop) in zip(streams, spans, strict=True)}
+        return rows_by_value(self.streams)
 
     def key_list(self) -> list[bytes | None]:
         return [None] * len(self) if self.keys is None else self.keys.tolist()
@@ -91,6 +89,12 @@ def group(codes: Indexes) -> tuple[Indexes, Iterator[tuple[int, int]]]:
     # numpy sorts 16-bit integers by radix, in linear time.
     order = np.argsort(codes.astype(np.min_scalar_type(len(counts))), kind="stable")
     return order, pairwise([0, *np.cumsum(counts).tolist()])
+
+
+def rows_by_value(column: Objects) -> dict[Any, Indexes]:
+    values, codes = factorize(column)
+    order, spans = group(codes)
+    return {value: order[start:stop] for value, (start, stop) in zip(values, spans, strict=True)}
 
 
 def dead_letter(

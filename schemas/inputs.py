@@ -7,7 +7,7 @@ from msgspec import Meta
 
 from densiflow.schemas.sections import FieldPath, Secret, Section, Topic
 
-InputFormat = Literal["json", "avro"]
+InputFormat = Literal["json", "avro", "protobuf", "json_schema"]
 OutputFormat = Literal["json", "avro"]
 Fields = FieldPath | Annotated[list[FieldPath], Meta(min_length=1, max_length=16)]
 

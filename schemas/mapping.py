@@ -185,6 +185,11 @@ def pluck(documents: list[dict[str, Any]], path: str) -> list[Any]:
     return values
 
 
+def pluck_within(values: list[Any], names: list[str]) -> list[Any]:
+    """What lies at the end of these names in each value."""
+    return pluck([{"": value} for value in values], ".".join(["", *names])) if names else values
+
+
 def _find(node: Any, path: str) -> Any:
     """Nesting is tried first, then names that themselves hold dots."""
     if isinstance(node, list):

@@ -21,6 +21,7 @@ from densiflow.estimators.fusion.settings import FusionSettings
 from densiflow.estimators.gleam.settings import DEFAULT_HALF_LIFE, GleamSettings
 from densiflow.jobs.kafka.topics import Cluster
 from densiflow.schemas import cells
+from densiflow.schemas.codecs.codec import Codec
 from densiflow.schemas.codecs.json import decode_json
 from densiflow.schemas.codecs.registry import Registry
 from densiflow.schemas.errors import UserError
@@ -120,9 +121,7 @@ def _latest_documents(request: Request, topic: str) -> tuple[list[Any], bool]:
     if is_avro := payloads[-1].startswith(b"\0"):
         if request.registry is None:
             raise UserError(f"The topic {topic!r} holds Avro. Give --schema-registry URL.")
-        from densiflow.schemas.codecs.avro import AvroDecoder
-
-        codec = AvroDecoder(Registry(request.registry))
+        codec = Codec(Registry(request.registry))
     problems: cells.Problems = {}
     if not (documents := list(filter(None, codec(payloads, problems)))):
         reason = next(iter(problems.values()), "the record has no fields")

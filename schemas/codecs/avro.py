@@ -1,22 +1,15 @@
-"""Avro in Confluent's wire format: a zero byte, the schema's id in four, then the record."""
+"""Messages as Avro, in Confluent's wire format."""
 
 import io
-import json
 from collections.abc import Callable
-from functools import partial
 from typing import Any
 
 import fastavro
 import msgspec
 from msgspec import inspect
 
-from densiflow.schemas.cells import Problems
-from densiflow.schemas.codecs.json import Document, decode_one
-from densiflow.schemas.codecs.registry import Registry
 from densiflow.schemas.messages import Message
 
-_HEADER_BYTES = 5
-_MAX_CACHED_SCHEMAS = 1000
 _PRIMITIVES: dict[type[inspect.Type], str] = {
     inspect.NoneType: "null",
     inspect.BoolType: "boolean",
@@ -35,52 +28,6 @@ _EMPTY: dict[str, Any] = {
     "array": [],
     "map": {},
 }
-
-
-class AvroDecoder:
-    """Reads each record with the schema that it was written with."""
-
-    def __init__(self, registry: Registry) -> None:
-        self._registry = registry
-        self._schemas: dict[int, Any] = {}
-
-    def __call__(self, payloads: list[Any], problems: Problems) -> list[Document]:
-        unknown: set[int] = set()  # Asked for again in the next batch: it may be there by then.
-        decode = partial(self._decode, unknown=unknown)
-        return [decode_one(payloads, row, problems, decode) for row in range(len(payloads))]
-
-    def _decode(self, payload: bytes, unknown: set[int]) -> Document:
-        if len(payload) < _HEADER_BYTES or payload[0] != 0:
-            raise ValueError("the record is not Avro in Confluent's wire format")
-        schema_id = int.from_bytes(payload[1:_HEADER_BYTES], "big")
-        if schema_id not in self._schemas and schema_id not in unknown:
-            self._fetch(schema_id)
-        if schema_id not in self._schemas:
-            unknown.add(schema_id)
-            raise ValueError(f"the registry has no Avro schema with the id {schema_id}")
-        body = io.BytesIO(payload[_HEADER_BYTES:])
-        try:
-            document = fastavro.schemaless_reader(body, self._schemas[schema_id], None)
-        except Exception as error:  # Damaged bytes raise errors of many types.
-            raise ValueError(f"the record does not fit its Avro schema: {error!r}") from None
-        if body.read(1) or not isinstance(document, dict):
-            raise ValueError("the record is not exactly one Avro record")
-        return document
-
-    def _fetch(self, schema_id: int) -> None:
-        entry = self._registry.schema(schema_id) if schema_id < 2**31 else None
-        if entry and entry.get("schemaType", "AVRO") == "AVRO":
-            if len(self._schemas) >= _MAX_CACHED_SCHEMAS:
-                self._schemas.clear()
-            self._schemas[schema_id] = self._parse(entry, {}, set())
-
-    def _parse(self, entry: dict[str, Any], named: dict[str, Any], seen: set[str]) -> Any:
-        for reference in entry.get("references") or []:
-            if reference["name"] not in seen:
-                seen.add(reference["name"])
-                referred = self._registry.version(reference["subject"], reference["version"])
-                self._parse(referred, named, seen)
-        return fastavro.parse_schema(json.loads(entry["schema"]), named)
 
 
 def avro_encoder(message: type[Message], schema_id: int) -> Callable[[Message], bytes]:

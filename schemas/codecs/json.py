@@ -1,7 +1,6 @@
 """JSON records as documents."""
 
 import json
-import re
 from collections.abc import Callable
 from typing import Any, TypeVar
 
@@ -16,8 +15,8 @@ Codec = Callable[[list[Any], Problems], list[Document]]
 T = TypeVar("T")
 
 _decode_object = msgspec.json.Decoder(Document).decode
-# An unclosed string runs to the end, so that no input is scanned twice.
-_STRING = re.compile(rb'"(?:[^"\\]+|\\.?)*"?', re.DOTALL)
+_FRAMED_HINT = " (with a schema id, it needs `format: avro`, `protobuf` or `json_schema`)"
+_NOT_STRUCTURE = bytes(set(range(256)) - set(b'[]{}"'))
 _DEPTH_STEP = np.zeros(256, np.int8)
 _DEPTH_STEP[list(b"[{")] = 1
 _DEPTH_STEP[list(b"]}")] = -1
@@ -27,7 +26,11 @@ def decode_json(payloads: list[Any], problems: Problems) -> list[Document]:
     """One document per payload. A refused payload gives an empty one, and its reason."""
     documents, others = decode_plain(payloads, _decode_object, Document())
     for row in others:
-        documents[row] = decode_one(payloads, row, problems, _decode_with_care)
+        try:
+            documents[row] = _decode_with_care(payloads[row])
+        except ValueError as error:
+            documents[row] = {}
+            problems.setdefault(row, str(error))
     return documents
 
 
@@ -48,7 +51,7 @@ def decode_plain(
 
 
 def _plain_or_empty(payloads: list[Any]) -> list[bytes]:
-    """Empties each payload that may be too large, too deep or not UTF-8."""
+    """Empties each payload that is too large, too deep or not UTF-8."""
     plain = [payload or b"" for payload in payloads]
     text = b"\n".join(plain)
     if max(map(len, plain), default=0) > 2 * MAX_NESTING:
@@ -57,7 +60,8 @@ def _plain_or_empty(payloads: list[Any]) -> list[bytes]:
         openings = np.flatnonzero(np.frombuffer(text, np.uint8) | 0x20 == ord("{"))
         counts = np.diff(openings.searchsorted((sizes + 1).cumsum()), prepend=0)
         for row in np.flatnonzero((counts > MAX_NESTING) | (sizes > MAX_MESSAGE_BYTES)).tolist():
-            plain[row] = b""
+            if size_fault(plain[row]) or _depth(plain[row]) > MAX_NESTING:
+                plain[row] = b""
     return plain if _is_utf8(text) else [p if _is_utf8(p) else b"" for p in plain]
 
 
@@ -69,23 +73,17 @@ def _is_utf8(data: bytes) -> bool:
     return True
 
 
-def decode_one(
-    payloads: list[Any], row: int, problems: Problems, decode: Callable[[bytes], Document]
-) -> Document:
-    """`decode` raises ValueError with the reason for a payload that it refuses."""
-    payload = payloads[row]
-    try:
-        if payload is None:
-            raise ValueError("the record is a tombstone: it has no value")
-        if len(payload) > MAX_MESSAGE_BYTES:
-            raise ValueError(f"the record is over the limit of {MAX_MESSAGE_BYTES} bytes")
-        return decode(payload)
-    except ValueError as error:
-        problems.setdefault(row, str(error))
-        return {}
+def size_fault(payload: bytes | None) -> str | None:
+    if payload is None:
+        return "the record is a tombstone: it has no value"
+    if len(payload) > MAX_MESSAGE_BYTES:
+        return f"the record is over the limit of {MAX_MESSAGE_BYTES} bytes"
+    return None
 
 
 def _decode_with_care(payload: bytes) -> Document:
+    if fault := size_fault(payload):
+        raise ValueError(fault)
     if payload.count(b"[") + payload.count(b"{") > MAX_NESTING and _depth(payload) > MAX_NESTING:
         raise ValueError(f"the record nests deeper than the limit of {MAX_NESTING} levels")
     # Python's parser takes NaN and Infinity, which Python's producers write. They mean a missing
@@ -95,7 +93,7 @@ def _decode_with_care(payload: bytes) -> Document:
     except UnicodeDecodeError as error:
         raise ValueError(f"the record is not UTF-8 text, at byte {error.start}") from None
     except ValueError as error:
-        hint = " (Avro needs `format: avro`)" if payload.startswith(b"\0") else ""
+        hint = _FRAMED_HINT if payload.startswith(b"\0") else ""
         raise ValueError(f"the record is not JSON{hint}: {error}") from None
     if not isinstance(document, dict):
         kind = "an array" if isinstance(document, list) else "a single value"
@@ -104,5 +102,7 @@ def _decode_with_care(payload: bytes) -> Document:
 
 
 def _depth(payload: bytes) -> int:
-    outside_strings = np.frombuffer(_STRING.sub(b"", payload), np.uint8)
+    unescaped = payload.replace(b"\\\\", b"").replace(b'\\"', b"")
+    structure = unescaped.translate(None, _NOT_STRUCTURE).replace(b'""', b"")
+    outside_strings = np.frombuffer(b"".join(structure.split(b'"')[::2]), np.uint8)
     return int(np.cumsum(_DEPTH_STEP[outside_strings]).max(initial=0))

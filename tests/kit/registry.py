@@ -1,19 +1,32 @@
-"""A stand-in, on loopback, for the few calls of a Confluent schema registry that are used."""
+"""A stand-in, on loopback, for the calls of a Confluent schema registry that are used.
+
+Its paths, error codes, contexts and soft deletes follow the server's source.
+"""
 
 import base64
 import io
 import json
+import uuid
+from collections import defaultdict
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from threading import Thread
+from urllib.parse import parse_qsl, unquote, urlsplit
 
+import avro.schema
 import fastavro
+from avro.compatibility import ReaderWriterCompatibilityChecker
 
 
 class StandInRegistry:
-    def __init__(self, login=None):
+    """`tls` is a server's `ssl.SSLContext`."""
+
+    def __init__(self, login=None, tls=None):
         self.entries = []
-        self.subjects = {}
+        self.subjects = defaultdict(list)
+        """The id of each version."""
+        self.soft_deleted = set()
         self.is_down = False
+        self.knows_guids = True
         self._login = login and f"Basic {base64.b64encode(login.encode()).decode()}"
         registry = self
 
@@ -31,10 +44,12 @@ class StandInRegistry:
                 pass
 
         self._server = ThreadingHTTPServer(("127.0.0.1", 0), Handler)
-        self.url = f"http://127.0.0.1:{self._server.server_port}"
+        if tls:
+            self._server.socket = tls.wrap_socket(self._server.socket, server_side=True)
+        self.url = f"http{'s' if tls else ''}://127.0.0.1:{self._server.server_port}"
 
     def __enter__(self):
-        Thread(target=self._server.serve_forever, args=[0.05]).start()
+        Thread(target=self._server.serve_forever, args=[0.01]).start()
         return self
 
     def __exit__(self, *_):
@@ -42,11 +57,13 @@ class StandInRegistry:
         self._server.server_close()
 
     def add(self, subject, schema, **extra):
-        entry = {"schema": json.dumps(schema), **extra}
+        """With no checks, as an import or an older server would."""
+        entry = {"schema": schema if isinstance(schema, str) else json.dumps(schema), **extra}
         if entry not in self.entries:
             self.entries.append(entry)
-        self.subjects[subject] = entry
-        return self.entries.index(entry) + 1
+        if (number := self.entries.index(entry) + 1) not in self.subjects[subject]:
+            self.subjects[subject].append(number)
+        return number
 
     def encoder(self, subject, schema):
         header = b"\0" + self.add(subject, schema).to_bytes(4, "big")
@@ -63,20 +80,72 @@ class StandInRegistry:
         schema = json.loads(self.entries[int.from_bytes(payload[1:5], "big") - 1]["schema"])
         return fastavro.schemaless_reader(io.BytesIO(payload[5:]), schema)
 
-    def _reply(self, path, authorization, body):
+    def _reply(self, url, authorization, body):
         if self.is_down:
-            return 503, {"error_code": 50301}
+            return _error(50001, "Error in the backend data store")
         if self._login and authorization != self._login:
-            return 401, {"error_code": 40101}
-        match path.strip("/").split("/"):
+            return _error(401, "Unauthorized")
+        query = dict(parse_qsl(urlsplit(url).query))
+        match [unquote(part) for part in urlsplit(url).path.strip("/").split("/")]:
             case ["schemas", "types"]:
-                return 200, ["AVRO"]
-            case ["schemas", "ids", number] if 1 <= int(number) <= len(self.entries):
-                return 200, self.entries[int(number) - 1]
-            case ["schemas", "ids", _]:
-                return 404, {"error_code": 40403}
+                return 200, ["JSON", "PROTOBUF", "AVRO"]
+            case ["schemas", "ids", number]:
+                return self._by_id(int(number), query)
+            case ["schemas", "ids", number, "versions"]:
+                status, found = self._by_id(int(number), query)
+                return status, [found] if status == 200 else found
+            case ["schemas", "guids", guid] if self.knows_guids:
+                if not 1 <= uuid.UUID(guid).int <= len(self.entries):
+                    return _error(40403, f"Schema {guid} not found")
+                return 200, self._shown(uuid.UUID(guid).int, query)
             case ["subjects", subject, "versions"]:
-                return 200, {"id": self.add(subject, json.loads(json.loads(body)["schema"]))}
-            case ["subjects", subject, "versions", _]:
-                return 200, self.subjects[subject]
-        return 404, {"error_code": 404}
+                return self._register(subject, json.loads(body))
+            case ["subjects", subject]:
+                return self._version(subject, len(self.subjects[subject]), query)
+            case ["subjects", subject, "versions", version]:
+                return self._version(subject, int(version), query)
+        return _error(404, "HTTP 404 Not Found")
+
+    def _by_id(self, number, query):
+        """Outside the default context, an id is found only through a subject that has it."""
+        holders = [subject for subject, ids in self.subjects.items() if number in ids]
+        for subject in holders:
+            context, _, name = subject.rpartition(":")
+            if not context or name == query.get("subject"):
+                return 200, self._shown(number, query) | {"subject": subject, "version": 1}
+        return _error(40403, f"Schema {number} not found")
+
+    def _version(self, subject, version, query):
+        hidden = subject in self.soft_deleted and query.get("deleted") != "true"
+        if hidden or not self.subjects[subject]:
+            return _error(40401, f"Subject '{subject}' not found.")
+        if not 1 <= version <= len(self.subjects[subject]):
+            return _error(40402, f"Version {version} not found.")
+        shown = self._shown(self.subjects[subject][version - 1], query)
+        return 200, shown | {"subject": subject, "version": version}
+
+    def _register(self, subject, request):
+        """Avro must be backward compatible, which is the default."""
+        if request.get("schemaType", "AVRO") == "AVRO":
+            request.pop("schemaType", None)
+            for number in [] if request.get("references") else self.subjects[subject][-1:]:
+                texts = request["schema"], self.entries[number - 1]["schema"]
+                checker = ReaderWriterCompatibilityChecker()
+                if faults := checker.get_compatibility(*map(avro.schema.parse, texts)).messages:
+                    return _error(
+                        409,
+                        "Schema being registered is incompatible with an earlier schema for "
+                        f'subject "{subject}", details: {sorted(faults)}',
+                    )
+        number = self.add(subject, **{name: part for name, part in request.items() if part})
+        return 200, self._shown(number, {"format": "serialized"})
+
+    def _shown(self, number, query):
+        entry = self.entries[number - 1] | {"id": number, "guid": str(uuid.UUID(int=number))}
+        if entry.get("schemaType") == "PROTOBUF" and query.get("format") != "serialized":
+            entry["schema"] = 'syntax = "proto3"; // The server gives the text of the file here.'
+        return entry
+
+
+def _error(code, message):
+    return int(str(code)[:3]), {"error_code": code, "message": message}

@@ -6,15 +6,15 @@ from hypothesis import strategies as st
 from densiflow.operators.decode import Decoder, KafkaRecords
 from densiflow.operators.state.shard import shard_of
 from densiflow.schemas.block import objects, same
-from densiflow.schemas.codecs.json import decode_json
+from densiflow.schemas.codecs.codec import Codec
 from densiflow.schemas.decoded import DECODED_FEATURES, DECODED_VALUES
 from densiflow.schemas.limits import MAX_MESSAGE_BYTES, MAX_OUTPUT_BYTES
 from densiflow.schemas.mapping import Mapping
 from tests.kit.malformed import GOOD, KINDS
 
-DENSITY = Decoder(4, decode_json, Mapping(values=["timing.ms"]))
-CLASSIFY = Decoder(4, decode_json, Mapping(numeric=["timing.ms"], label="note"))
-QUERIES = Decoder(4, decode_json, None)
+DENSITY = Decoder(4, Codec(), Mapping(values=["timing.ms"]))
+CLASSIFY = Decoder(4, Codec(), Mapping(numeric=["timing.ms"], label="note"))
+QUERIES = Decoder(4, Codec(), None)
 
 damaged = st.builds(
     lambda start, length, noise: GOOD[:start] + noise + GOOD[start + length :],

@@ -6,14 +6,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from densiflow.schemas.codecs.avro import AvroDecoder
 from densiflow.schemas.codecs.json import decode_json
-from densiflow.schemas.codecs.registry import Registry
-from densiflow.schemas.errors import UserError
 from densiflow.schemas.feature_block import FEATURE_BLOCK
-from densiflow.schemas.inputs import SchemaRegistry
 from densiflow.schemas.mapping import Mapping, numbered_rows, pluck
-from tests.kit.registry import StandInRegistry
 
 EVERYTHING = Mapping(numeric=["a"], categorical=["b"], label="c", key="d", time="e", id="a.b")
 scalars = st.none() | st.booleans() | st.integers() | st.floats() | st.text(st.characters())
@@ -143,21 +138,3 @@ def test_no_two_streams_share_a_name(keys):
 def test_brackets_in_text_or_side_by_side_are_not_nesting():
     _, problems = read(EVERYTHING, SOUND | {"note": '\\"' + "[" * 500, "wide": [[1]] * 500})
     assert problems == {}
-
-
-def test_avro_follows_references_and_takes_no_outage_for_bad_data():
-    inner = {"type": "record", "name": "Inner", "fields": [{"name": "b", "type": "long"}]}
-    outer = {"type": "record", "name": "Outer", "fields": [{"name": "a", "type": "Inner"}]}
-    with StandInRegistry() as registry:
-        registry.add("inner", inner)
-        number = registry.add(
-            "outer", outer, references=[{"name": "Inner", "subject": "inner", "version": 1}]
-        )
-        record = b"\0" + number.to_bytes(4, "big") + b"\x0e"
-        decode, problems = AvroDecoder(Registry(SchemaRegistry(url=registry.url))), {}
-        assert decode([record, record + b"more", record[:-1], None], problems)[0] == {"a": {"b": 7}}
-        assert list(problems) == [1, 2, 3]
-        for url in (registry.url + "/wrong/path", registry.url):
-            with pytest.raises(UserError, match="schema registry at"):
-                AvroDecoder(Registry(SchemaRegistry(url=url)))([record], {})
-            registry.is_down = True

@@ -1,0 +1,207 @@
+"""Protobuf records, read by the descriptors that the registry gives."""
+
+import base64
+import re
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from datetime import date
+from functools import lru_cache, partial
+from itertools import repeat
+from operator import attrgetter
+from typing import Any
+
+import confluent_kafka.schema_registry.protobuf  # noqa: F401  Loads the files that need no reference.
+import numpy as np
+from google.protobuf import descriptor_pb2, descriptor_pool, json_format, message_factory
+from google.protobuf.message import DecodeError
+from google.type import decimal_pb2, interval_pb2, phone_number_pb2  # noqa: F401  And three more.
+
+from densiflow.schemas.block import Indexes, objects, rows_by_value, with_nulls
+from densiflow.schemas.cells import Column, Problems
+from densiflow.schemas.codecs import envelopes, logical
+from densiflow.schemas.codecs.json import Document
+from densiflow.schemas.codecs.reader import Fields, event_fields, milliseconds, rows_of
+from densiflow.schemas.codecs.registry import Registered
+from densiflow.schemas.mapping import pluck_within
+
+_TIMESTAMP = "google.protobuf.Timestamp"
+_MOST_INDEXES = 32
+_CACHED_FIELDS = 10_000
+# Which message of its file a record is: a count, then an index for each level of nesting, all as
+# zigzag varints. A count of zero stands for the first message.
+_VARINT = rb"(?:[\x80-\xff]{0,4}[\x00-\x7f])"
+_INDEXES = re.compile(
+    b"|".join(rb"\x%02x%s{%d}" % (2 * count, _VARINT, count) for count in range(_MOST_INDEXES))
+)
+
+
+class ProtobufFile:
+    def __init__(self, registered: Registered) -> None:
+        self._pool = descriptor_pool.DescriptorPool()
+        self._added: set[str] = set()
+        for name, text in registered.references.items():
+            self._add(name, base64.b64decode(text, validate=True))
+        self._file = self._add("(record)", base64.b64decode(registered.text, validate=True))
+
+    def split(
+        self, bodies: list[bytes]
+    ) -> Iterator[tuple[Indexes, "ProtobufReader | str", list[bytes]]]:
+        heads = objects(found and found[0] for found in map(_INDEXES.match, bodies))
+        for head, rows in rows_by_value(heads).items():
+            start = len(head or b"")
+            yield rows, self._reader(head), [bodies[row][start:] for row in rows.tolist()]
+
+    def _reader(self, head: bytes | None) -> "ProtobufReader | str":
+        if head is None:
+            return "the record does not say which Protobuf message it is"
+        names, messages = [self._file.package], self._file.message_type
+        for varint in re.findall(_VARINT, head[1:]) or [b"\0"]:
+            zigzag = sum((byte & 0x7F) << 7 * place for place, byte in enumerate(varint))
+            if zigzag % 2 or zigzag // 2 >= len(messages):
+                return "the record is of a Protobuf message that its schema does not have"
+            names.append(messages[zigzag // 2].name)
+            messages = messages[zigzag // 2].nested_type
+        return ProtobufReader(self._pool.FindMessageTypeByName(".".join(filter(None, names))))
+
+    def _add(self, name: str, serialized: bytes) -> Any:
+        file = descriptor_pb2.FileDescriptorProto.FromString(serialized)
+        file.name = name
+        if name not in self._added:
+            self._added.add(name)
+            for needed in file.dependency:
+                if needed not in self._added:
+                    self._add(
+                        needed, descriptor_pool.Default().FindFileByName(needed).serialized_pb
+                    )
+            self._pool.Add(file)
+        return file
+
+
+class ProtobufReader:
+    """A field that is not set is missing if its schema can tell, and otherwise has its default."""
+
+    format = "protobuf"
+
+    def __init__(self, descriptor: Any) -> None:
+        self._descriptor = descriptor
+        self._type = message_factory.GetMessageClass(descriptor)
+        fields = descriptor.fields_by_name
+        row = envelopes.is_change_event(fields) and fields["after"].message_type
+        self._row_fields = set(row.fields_by_name) if row else None
+
+    def documents(
+        self, bodies: list[Any], paths: Sequence[str], problems: Problems
+    ) -> list[Document]:
+        documents = list(map(_document, self._parsed(bodies, problems)))
+        for row in problems:
+            documents[row] = {}
+        return rows_of(documents, partial(envelopes.changed_row, paths=paths), problems)
+
+    def fields(self, bodies: list[Any], paths: Sequence[str], problems: Problems) -> Fields:
+        fields = partial(self._column, self._parsed(bodies, problems))
+        return event_fields(lambda _: fields, self._row_fields, paths, problems)
+
+    def _parsed(self, bodies: list[bytes], problems: Problems) -> list[Any]:
+        messages: list[Any] = []
+        rest = map(self._type.FromString, bodies)
+        while len(messages) < len(bodies):
+            try:
+                messages.extend(rest)
+            except DecodeError:
+                problems[len(messages)] = "the record does not fit its Protobuf schema"
+                messages.append(self._type())
+        return messages
+
+    def _column(self, messages: list[Any], path: str, as_time: bool = False) -> Column:
+        """An unset message reads as an empty one, so each step can take the whole list."""
+        values, descriptor, names = messages, self._descriptor, path.split(".")
+        missing = np.zeros(len(messages), bool)
+        while True:
+            field = descriptor.fields_by_name.get(names.pop(0))
+            if field is None:
+                return [None] * len(messages)
+            if field.has_presence:
+                has = message_factory.GetMessageClass(descriptor).HasField
+                missing |= ~np.fromiter(map(has, values, repeat(field.name)), bool)
+            values = list(map(attrgetter(field.name), values))
+            descriptor = None if _is_repeated(field) else field.message_type
+            if not (names and descriptor) or _scalar(descriptor):
+                break
+        if as_time and descriptor and descriptor.full_name == _TIMESTAMP and not missing.any():
+            seconds, nanos = (
+                np.fromiter(map(attrgetter(n), values), float) for n in ("seconds", "nanos")
+            )
+            if (times := milliseconds(seconds * logical.SECOND + nanos)) is not None and not names:
+                return times
+        if convert := _conversion(field):
+            values = list(map(convert, values))
+        return with_nulls(objects(pluck_within(values, names)), missing)
+
+
+def _is_repeated(field: Any) -> bool:
+    return bool(field.label == field.LABEL_REPEATED)
+
+
+def _document(message: Any) -> Document:
+    document, kind = {}, type(message)  # On the message itself, a field may hide a method.
+    for field in kind.DESCRIPTOR.fields:
+        value = None
+        if not field.has_presence or kind.HasField(message, field.name):
+            value = getattr(message, field.name)
+            value = convert(value) if (convert := _conversion(field)) else value
+        document[field.name] = value
+    return document
+
+
+@lru_cache(maxsize=_CACHED_FIELDS)
+def _conversion(field: Any) -> Callable[[Any], Any] | None:
+    """From the field's value to plain data, unless it is that already."""
+    inner = field.message_type
+    if inner and inner.GetOptions().map_entry:
+        of_value = _conversion(inner.fields_by_name["value"]) or _same
+        return lambda entries: {str(key): of_value(entries[key]) for key in entries}
+    convert: Callable[[Any], Any] | None = None
+    if inner:
+        convert = _scalar(inner) or _document
+    elif field.enum_type:
+        convert = partial(_enum_name, field.enum_type.values_by_number)
+    if _is_repeated(field):
+        return lambda items: list(map(convert or _same, items))
+    return convert
+
+
+def _scalar(descriptor: Any) -> Callable[[Any], Any] | None:
+    """For a message that stands for one value. A user's own type may bear a well-known name."""
+    name = descriptor.full_name
+    convert = _SCALARS.get(name) or _SCALARS.get(descriptor.name)
+    if name.startswith("google.protobuf.") and list(descriptor.fields_by_name) == ["value"]:
+        convert = attrgetter("value")
+    return convert and partial(_or_unreadable, convert)
+
+
+def _or_unreadable(convert: Callable[[Any], Any], message: Any) -> Any:
+    with suppress(Exception):
+        return convert(message)
+    return f"an unreadable {type(message).DESCRIPTOR.name}"
+
+
+def _same(value: Any) -> Any:
+    return value
+
+
+def _enum_name(values: Any, number: int) -> Any:
+    return values[number].name if number in values else number
+
+
+_SCALARS: dict[str, Callable[[Any], Any]] = {
+    _TIMESTAMP: lambda m: logical.Time(logical.NANOSECOND)(m.seconds * logical.SECOND + m.nanos),
+    "google.protobuf.Duration": lambda m: m.seconds + m.nanos / logical.SECOND,
+    "google.protobuf.Struct": json_format.MessageToDict,
+    "google.protobuf.Value": json_format.MessageToDict,
+    "google.type.Date": lambda m: date(m.year, m.month, m.day),
+    "google.type.Decimal": attrgetter("value"),
+    "google.type.Money": lambda m: _document(m) | {"amount": m.units + m.nanos / logical.SECOND},
+    "confluent.type.Decimal": lambda m: logical.decimal(m.scale, m.value),
+    # Debezium's, which the converter nests in the row's own message.
+    "VariableScaleDecimal": lambda m: logical.decimal(m.scale, m.value),
+}
