@@ -1,11 +1,12 @@
 """`densiflow feed`."""
 
+from pathlib import Path
 from typing import Annotated
 
-from typer import Option
+from typer import Argument, Option
 
 from densiflow.cli.arguments import (
-    File,
+    FORMATS,
     KafkaOf,
     Servers,
     column_option,
@@ -17,12 +18,14 @@ from densiflow.tables.reading import Reading
 
 @with_options(reading=Reading)
 def feed(
-    file: File,
+    files: Annotated[list[Path], Argument(metavar="FILE...", help=FORMATS, show_default=False)],
     *,
     topic: Annotated[str, Option(metavar="NAME", help="Created if it is missing.")],
     bootstrap_servers: Servers = None,
     job: KafkaOf = None,
-    key: Annotated[str | None, column_option("The Kafka key. Without one, one partition.")] = None,
+    key: Annotated[
+        list[str] | None, column_option("The Kafka key. Repeatable. Without one, one partition.")
+    ] = None,
     time: Annotated[str | None, column_option("The Kafka timestamp. Unset: the clock.")] = None,
     text: Annotated[
         list[str] | None, column_option("Send this column as text. Repeatable.")
@@ -36,6 +39,6 @@ def feed(
     from densiflow.cli.work.feed import feed_file
     from densiflow.tables.records import Fields
 
-    fields = Fields(key, time, text or [])
+    fields = Fields(key or [], time, text or [])
     kafka, _ = connection(bootstrap_servers, job)
-    feed_file(file, settings(Reading, reading), kafka, topic, fields, partitions).show()
+    feed_file(files, settings(Reading, reading), kafka, topic, fields, partitions).show()

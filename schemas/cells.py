@@ -6,16 +6,18 @@ import reprlib
 import struct
 from collections.abc import Callable, Collection
 from contextlib import suppress
-from datetime import UTC, date, datetime
+from datetime import date
 from decimal import Decimal
 from typing import Any
 from uuid import UUID
 
 import numpy as np
+import pyarrow as pa
 from numpy.typing import NDArray
 
 from densiflow.schemas.block import Objects, objects
 from densiflow.schemas.limits import LATEST_MS, MAX_TEXT_LENGTH
+from densiflow.schemas.times import from_epoch, from_text
 
 # Decoded JSON or Avro values, with None for missing. Numbers and times may be a float array.
 Column = list[Any] | NDArray[np.float64]
@@ -24,10 +26,6 @@ Problems = dict[int, str]
 
 _NUMBER = re.compile(r"\s*[-+]?((\d+\.?\d*|\.\d+)(e[-+]?\d+)?|nan|inf|infinity)\s*", re.I | re.A)
 _INT64 = range(-(2**63), 2**63)
-# An epoch number below each bound is in that unit: seconds, then milli-, micro- and nanoseconds.
-# Seconds reach the year 5138, and the finer units begin in 1973.
-_EPOCH_BOUNDS = np.array([1e11, 1e14, 1e17])
-_MILLISECONDS_PER_UNIT = np.array([1e3, 1.0, 1e-3, 1e-6])
 
 
 def numbers(
@@ -54,11 +52,16 @@ def times(column: Column, path: str, problems: Problems) -> NDArray[np.float64]:
     """Whole milliseconds since 1970. A float array is taken to hold those already."""
     if isinstance(column, np.ndarray):
         values = column
+    elif (kinds := set(map(type, column))) == {str}:
+        values = from_text(texts(column))
+    elif kinds <= {int, float, type(None)}:
+        values = from_epoch(_floats(column, path, problems, _required_number))
     else:
-        numeric = [cell if not isinstance(cell, str | date) else None for cell in column]
-        values = _from_epoch(_floats(numeric, path, problems, _required_number))
-        for row in np.flatnonzero(np.isnan(values)).tolist():
-            values[row] = _spelled_time(column[row])
+        words = texts([str(cell) if isinstance(cell, date) else cell for cell in column])
+        numeric = [None if isinstance(cell, str | date) else cell for cell in column]
+        values = np.fmin(
+            from_text(words), from_epoch(_floats(numeric, path, problems, _required_number))
+        )
     for row in np.flatnonzero(~(np.abs(values) <= LATEST_MS)).tolist():
         shown = "missing or null" if column[row] is None else reprlib.repr(column[row])
         problems.setdefault(row, f"field {path!r} is {shown}, not an ISO time or epoch number")
@@ -89,6 +92,17 @@ def identifiers(column: Column, path: str, problems: Problems, *, booleans: bool
         raise ValueError(f"is {reprlib.repr(cell)}, neither text nor a 64-bit whole number")
 
     return objects(_each(column, path, problems, identifier))
+
+
+def texts(cells: Any) -> Any:
+    """Of a list or an Arrow array, the cells that hold text, with null for the others."""
+    if not isinstance(cells, list):
+        is_text = cells.type in (pa.string(), pa.large_string())
+        return cells.cast(pa.string()) if is_text else pa.nulls(len(cells), pa.string())
+    with suppress(pa.ArrowException, UnicodeError):
+        return pa.array(cells, pa.string())
+    encoded = [cell.encode(errors="replace") if type(cell) is str else None for cell in cells]
+    return pa.array(encoded, pa.string())
 
 
 def _each(column: Column, path: str, problems: Problems, read: Callable[[Any], Any]) -> list[Any]:
@@ -138,25 +152,6 @@ def _optional_number(cell: Any) -> float | None:
     if isinstance(cell, bool):
         return float(cell)
     return None if cell == "" else _required_number(cell)
-
-
-def _from_epoch(values: NDArray[np.float64]) -> NDArray[np.float64]:
-    unit = np.searchsorted(_EPOCH_BOUNDS, np.abs(values), "right")
-    return np.asarray(values * _MILLISECONDS_PER_UNIT[unit])
-
-
-def _spelled_time(cell: Any) -> float:
-    if not isinstance(cell, str | date):
-        return math.nan
-    text = str(cell).strip()
-    # Eight digits are a date, as in 20260301.
-    if len(text) != 8 and _NUMBER.fullmatch(text):
-        return float(_from_epoch(np.array([float(text)]))[0])
-    try:
-        time = datetime.fromisoformat(text)
-        return (time if time.tzinfo else time.replace(tzinfo=UTC)).timestamp() * 1000
-    except (ValueError, OverflowError):
-        return math.nan
 
 
 def _name(cell: Any) -> str | None:

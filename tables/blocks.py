@@ -1,6 +1,6 @@
 """A table's rows as the checked blocks that the steps take."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import numpy as np
@@ -13,18 +13,19 @@ from densiflow.schemas.feature_block import FeatureBlock
 from densiflow.schemas.mapping import B, Columns, Mapping, numbered_rows
 from densiflow.schemas.messages import DeadLetter
 from densiflow.tables.ahead import ahead
-from densiflow.tables.spelled_times import TimeColumn
-from densiflow.tables.spelling import Spelling, spelling_of
-from densiflow.tables.table import Batch, Table
+from densiflow.tables.batch import Batch
+from densiflow.tables.spelling import Spelling
+from densiflow.tables.table import Table
+from densiflow.tables.time_column import TimeColumn
 
 
 class BlockReader:
     """`mapping` holds names as the user typed them; `self.mapping` has them as the file does."""
 
-    def __init__(self, opened: Table | Spelling, mapping: Mapping) -> None:
-        self.spelling = spelling = spelling_of(opened)
-        self.table = table = spelling.table
-        self.time = TimeColumn(spelling, mapping.time) if mapping.time else None
+    def __init__(self, table: Table, mapping: Mapping) -> None:
+        self.table = table
+        self.spelling = Spelling(table)
+        self.time = TimeColumn(table, mapping.time) if mapping.time else None
         self.mapping = Mapping(
             values=list(map(table.require, mapping.values)),
             each=list(map(table.require, mapping.each)),
@@ -47,12 +48,15 @@ class BlockReader:
     def read(
         self, batch: Batch, fill: Callable[[Block, Columns, Problems], B]
     ) -> tuple[B, list[DeadLetter]]:
-        problems = dict(batch.problems)
+        mapping = self.mapping
+        problems = problems_of(batch, [*mapping.values, *self.roles()])
+        optional = [*mapping.each, *mapping.numeric, *mapping.categorical]
+        self.table.lacking |= {(batch.part, name): None for name in optional if batch.lacks(name)}
         start = numbered_rows(batch.numbers)
         if self.time:
             start.times = self.time.read(batch, problems)
         block = fill(start, lambda name: self._column(batch, name, problems), problems)
-        return block, dead_letters(self.table.name, batch, problems)
+        return block, dead_letters(batch, problems)
 
     def beside(self, batch: Batch, name: str, letters: list[DeadLetter]) -> Objects:
         """Another column's values, for the rows of `batch` that are not among `letters`."""
@@ -71,26 +75,34 @@ class BlockReader:
         """Of an id or label column; with None, of row numbers."""
         if name is None:
             return pa.int64()
-        values = self.spelling.values(name, self.table.head.cells(name))
+        values = self.table.values(name, self.table.head)
         found = {type(value) for value in cells.identifiers(values, name, {}, booleans=True)}
         found -= {type(None)}
         return pa.int64() if found == {int} else pa.bool_() if found == {bool} else pa.string()
 
     def _column(self, batch: Batch, name: str, problems: Problems) -> Column:
-        found, mapping = batch.cells(name), self.mapping
+        table, mapping = self.table, self.mapping
+        if name in mapping.numeric and batch.delimiter:
+            return table.optional_numbers(name, batch)
         if name not in (*mapping.values, *mapping.each, *mapping.numeric):
-            return self.spelling.values(name, found, is_key=name in (*mapping.keys, mapping.id))
-        if name in mapping.numeric and self.table.delimiter:
-            return self.spelling.optional_numbers(name, batch)
-        column = self.spelling.numbers(name, found, problems)
+            return table.values(name, batch, is_key=name in (*mapping.keys, mapping.id))
+        column = table.numbers(name, batch, problems, strict=mapping.is_density)
         if mapping.values and isinstance(column, np.ndarray):
             for row in np.flatnonzero(np.isnan(column)).tolist():
                 problems.setdefault(row, f"field {name!r} is missing")
         return column
 
 
-def dead_letters(name: str, batch: Batch, problems: Problems) -> list[DeadLetter]:
+def problems_of(batch: Batch, required: Iterable[str]) -> Problems:
+    """The batch's own; and every other row, if its header lacks a column that is required."""
+    for name in filter(batch.lacks, required):
+        reason = f"{batch.part} has no column {name!r}"
+        return dict.fromkeys(range(len(batch)), reason) | batch.problems
+    return dict(batch.problems)
+
+
+def dead_letters(batch: Batch, problems: Problems) -> list[DeadLetter]:
     return [
-        dead_letter(name, None, int(batch.numbers[row]), reason, batch.record(row))
+        dead_letter(batch.file, None, int(batch.numbers[row]), reason, batch.record(row))
         for row, reason in sorted(problems.items())
     ]

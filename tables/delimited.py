@@ -1,262 +1,208 @@
 """Reads CSV and its kin as columns of text, less the rows that are not data."""
 
-import csv
 import re
-from collections import Counter, deque
 from collections.abc import Iterator
-from functools import partial
+from functools import lru_cache
 from itertools import chain, pairwise
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
+from numpy.typing import NDArray
 from pyarrow import compute as pc
-from pyarrow import csv as arrow_csv
 
+from densiflow.schemas.block import Indexes
 from densiflow.schemas.cells import Problems
-from densiflow.schemas.errors import UserError
-from densiflow.tables.layout import NO_SEPARATOR, find_layout, split
-from densiflow.tables.spelling import MISSING_NUMBER
-from densiflow.tables.table import Batch, Origin, Table
+from densiflow.tables.batch import Batch, File, Remarks, as_array
+from densiflow.tables.layout import NO_SEPARATOR, Header, find_layout
+from densiflow.tables.numbers import MISSING_NUMBER
+from densiflow.tables.splitting import Grid, Splitter
 
-# Also the longest row.
 BLOCK_BYTES = 2 * 2**20
 _MOST_ROWS = 100_000
+# Refused rows are turned back into text this many at a time.
+_PAGE_ROWS = 64
 _NUMERIC = re.compile(r"[-+]?[.,]?\d")
 _TOTAL = re.compile(r"(grand |sub)?totals?:?|sum:?|summe|gesamt|totale?|average|mean", re.I)
-# A last column beside the file's own. It holds the reason why a row is refused, or null.
-_REASON = "reason"
-_NOTE = "the row is a title or a note"
+# As in "#ff0000,12" or "#N/A,3", a cell may begin with the sign too. The words are InfluxDB's.
+_COMMENT = re.compile(r"# |#(group|datatype|default)$")
 
 
-class Delimited(Table):
-    delimiter: str
+class Delimited:
+    def __init__(self, file: File, wanted: list[str]) -> None:
+        self._file = file
+        self._layout = find_layout(file, wanted)
 
-    def __init__(self, origin: Origin, wanted: list[str]) -> None:
-        super().__init__(origin)
-        self._layout = find_layout(origin, wanted)
-        self._width = len(self._layout.header)
-        self._fields = [str(place) for place in range(self._width)]
-        self._quotes_are_closed = False
-        self.delimiter = self._layout.delimiter
-        self.names = list(self._layout.columns)
-
-    def _read(self, remarks: Counter[str]) -> Iterator[Batch]:
+    def __call__(self, remarks: Remarks) -> Iterator[Batch]:
         if (above := self._layout.lines_above_data - 1) > 0:
-            remarks["lines above the header passed over"] = above
-        parts = filter(len, (self._data_only(rows, remarks) for rows in self._parse(remarks)))
-        first = 1
-        for rows, following in pairwise(chain(parts, [None])):
-            assert rows is not None
-            if first == 1 and self._holds_units(rows):
-                remarks["rows of units below the header passed over"] = 1
-                rows = rows.slice(1)
-            problems = self._problems(rows, is_last=following is None)
-            numbers = np.arange(first, first + len(rows))
-            first += len(rows)
-            yield Batch(numbers, partial(self._cells, rows), partial(self._record, rows), problems)
+            remarks["lines above the header passed over"] += above
+        sections = (self._data(grid, header, remarks) for grid, header in self._sections())
+        sections = (section for section in sections if len(section[0]))
+        for count, (section, following) in enumerate(pairwise(chain(sections, [None]))):
+            assert section is not None
+            grid, header, problems = section
+            if count == 0 and _begins_with_units(_trimmed_rows(grid[:4])):
+                remarks["rows of units below the header passed over"] += 1
+                grid, problems = grid[1:], {row - 1: why for row, why in problems.items() if row}
+            if following is None and _ends_in_totals(grid):
+                problems[len(grid) - 1] = "the row holds totals"
+            yield self._batch(grid, header, problems)
 
-    def _cells(self, rows: Any, name: str) -> Any:
-        cells = rows[self._layout.columns[name]]
-        if self._layout.padded_quotes:
-            return pc.replace_substring_regex(cells, r'^ +"(.*)"$', r"\1")
-        return cells
+    def _batch(self, grid: Grid, header: Header, problems: Problems) -> Batch:
+        delimiter = self._layout.delimiter
+        page = lru_cache(1)(lambda start: grid[start : start + _PAGE_ROWS].rows())
 
-    def _record(self, rows: Any, row: int) -> bytes:
-        return self.delimiter.join(self._row(rows, row)).encode()
+        def record(row: int) -> bytes:
+            cells = page(row - row % _PAGE_ROWS)[row % _PAGE_ROWS]
+            return delimiter.join(map(str.strip, cells)).encode()
 
-    def _row(self, rows: Any, row: int) -> list[str]:
-        return [(rows[place][row].as_py() or "").strip() for place in range(self._width)]
+        columns = {name: grid.columns[place] for name, place in header.columns.items()}
+        return Batch(len(grid), columns, record, problems, delimiter)
 
-    def _parse(self, remarks: Counter[str]) -> Iterator[Any]:
-        """Every row in order. Arrow sets aside those of another width, which are put back."""
-        aside: deque[tuple[int, str]] = deque()
+    def _sections(self) -> Iterator[tuple[Grid, Header]]:
+        """Runs of rows, each with the header that is in force for it."""
+        layout, header = self._layout, self._layout.header
+        with self._file.text() as text:
+            for _ in range(layout.lines_above_data):
+                text.readline()
+            splitter = Splitter(
+                self._file.name, text, layout.delimiter, layout.is_padded, layout.lines_above_data
+            )
+            while grid := splitter.next(BLOCK_BYTES, len(header.cells)):
+                headers = self._headers_in(grid, header)
+                cuts = sorted({*range(0, len(grid), _MOST_ROWS), *headers, len(grid)})
+                for start, stop in pairwise(cuts):
+                    header = headers.get(start, header)
+                    yield grid[start:stop], header
 
-        def set_aside(row: Any) -> str:
-            aside.append((row.number - self._layout.lines_above_data - 1, row.text))
-            return "skip"
+    def _headers_in(self, grid: Grid, header: Header) -> dict[int, Header]:
+        """Where other column names take over, as in tables that were written one after another."""
+        known = {*self._layout.header.cells, *header.cells} - {""}
+        wordy, is_empty = _without_numbers(grid, known), _is_empty(grid.columns, len(grid))
+        rows = _holding(grid, wordy, known)
+        if self._layout.has_numbers:
+            rows = np.union1d(rows, wordy[(wordy > 0) & is_empty[wordy - 1] & ~is_empty[wordy]])
+        found = {}
+        for row, cells in zip(rows.tolist(), _trimmed_rows(grid[rows]), strict=True):
+            names = [cell for cell in cells if cell]
+            new = set(names) - known
+            if not self._layout.has_numbers:
+                is_header = set(names) == known
+            elif len(new) == len(names):  # Only the empty row above speaks for it.
+                is_header = len(names) >= max(2, len(header.columns) - 1)
+            else:
+                is_header = len(names) > 1 and 2 * (len(names) - len(new)) >= min(
+                    len(names), len(known)
+                )
+            if (
+                is_header
+                and len(set(names)) == len(names)
+                and not any(re.match(MISSING_NUMBER, name) or name[0] == "#" for name in new)
+                and not header.is_repeated_by(cells)
+            ):
+                found[row] = header = Header.of(cells, [])
+        return found
 
-        done = 0
-        for rows in self._blocks(set_aside):
-            odd: dict[int, str] = {}
-            while aside and aside[0][0] - done <= len(rows) + len(odd):
-                place, text = aside.popleft()
-                odd[place - done] = text
-            done += len(rows) + len(odd)
-            spans_lines = any("\n" in text for text in odd.values())
-            if spans_lines or any(_may_hold(cells, "\n") for cells in rows.columns):
-                self._require_closed_quotes()
-            columns = [*rows.columns, pa.nulls(len(rows), pa.string())]
-            rows = pa.RecordBatch.from_arrays(columns, [*self._fields, _REASON])
-            if odd:
-                rows = self._put_back(rows, odd, remarks)
-            for start in range(0, len(rows), _MOST_ROWS):
-                yield rows.slice(start, _MOST_ROWS)
-
-    def _blocks(self, set_aside: Any) -> Iterator[Any]:
-        schema = pa.schema([(name, pa.string()) for name in self._fields])
-        with self.origin.open() as (stream, share_read):
-            try:
-                for rows in arrow_csv.open_csv(
-                    stream,
-                    arrow_csv.ReadOptions(
-                        use_threads=False,  # Only then are the rows set aside numbered.
-                        block_size=BLOCK_BYTES,
-                        skip_rows=self._layout.lines_above_data,
-                        column_names=self._fields,
-                        encoding=self.reading.encoding,
-                    ),
-                    arrow_csv.ParseOptions(
-                        delimiter=self.delimiter,
-                        newlines_in_values=True,
-                        invalid_row_handler=set_aside,
-                    ),
-                    arrow_csv.ConvertOptions(
-                        column_types=schema, null_values=[""], strings_can_be_null=True
-                    ),
-                ):
-                    self.share_read = share_read()
-                    yield rows
-            except pa.ArrowInvalid as error:
-                self._explain(str(error))
-        yield pa.RecordBatch.from_pylist([], schema)  # To carry the last rows set aside.
-
-    def _explain(self, error: str) -> None:
-        if "Empty CSV" in error or "Could not skip" in error:
-            return
-        self._require_closed_quotes()
-        if "straddl" in error:
-            raise UserError(f"{self.name} has a row of over {BLOCK_BYTES // 2**20} MB.")
-        raise UserError(f"{self.name} is not delimited text: {error[:200]!r}")
-
-    def _require_closed_quotes(self) -> None:
-        """Arrow lets a quote that is never closed swallow the rows below it."""
-        if self._quotes_are_closed:
-            return
-        with self.origin.open() as (stream, _):
-            lines = self.origin.text(stream, newline="")
-            above = self._layout.lines_above_data
-            for _line in range(above):
-                lines.readline()
-            reader = csv.reader(lines, delimiter=self.delimiter, strict=True)
-            while not self._quotes_are_closed:
-                start = reader.line_num + 1
-                try:
-                    self._quotes_are_closed = next(reader, None) is None
-                except csv.Error:
-                    if reader.line_num > start:
-                        raise UserError(
-                            f"{self.name}: a quote on line {above + start} is not closed, and "
-                            "would swallow the rows below it. Close or remove it."
-                        ) from None
-
-    def _put_back(self, rows: Any, odd: dict[int, str], remarks: Counter[str]) -> Any:
-        fitted = [self._fit(text, remarks) for text in odd.values()]
-        added = [pa.array(column, pa.string()) for column in zip(*fitted, strict=True)]
-        is_odd = np.zeros(len(rows) + len(odd), bool)
-        is_odd[list(odd)] = True
-        order = np.where(is_odd, len(rows) + np.cumsum(is_odd), np.cumsum(~is_odd)) - 1
-        columns = [pa.concat_arrays(pair) for pair in zip(rows.columns, added, strict=True)]
-        return pa.RecordBatch.from_arrays(columns, rows.schema.names).take(order)
-
-    def _fit(self, text: str, remarks: Counter[str]) -> list[str | None]:
-        """A row of another width as the header's fields, then the reason to refuse it."""
-        cells: list[str | None] = [cell or None for cell in split(text, self.delimiter)]
-        reason = None
-        if text.lstrip().startswith(("#", "```")):
-            cells = ["#", None]
-        elif any(cells[self._width :]):
-            reason = f"the row has {len(cells)} fields, and the header has {self._width}"
-            last = self._width - 1
-            cells[last] = self.delimiter.join(cell or "" for cell in cells[last:])
-        elif len(cells) == 1 and cells[0] and not _NUMERIC.match(cells[0]):
-            reason = _NOTE
-        elif any(cells) and len(cells) <= max(self._layout.columns.values()):
-            remarks["short rows, whose last columns were read as missing"] += 1
-        return [*(cells + [None] * self._width)[: self._width], reason]
-
-    def _data_only(self, rows: Any, remarks: Counter[str]) -> Any:
-        """Without empty rows and comments."""
-        dropped = self._empty_from(rows, 0)
-        for row in _rows_starting(rows[0], "#"):
-            cell, *others = self._row(rows, row)
-            # As in "#ff0000,12" or "#N/A,3", a cell may begin with the sign too.
-            if cell.startswith("# ") or (not any(others) and (cell == "#" or others)):
-                dropped[row] = True
+    def _data(self, grid: Grid, header: Header, remarks: Remarks) -> tuple[Grid, Header, Problems]:
+        """Without empty rows and comments, and with the reason for each other stray row."""
+        last = max(header.columns.values())
+        kept = ~_is_empty(grid.columns, len(grid))
+        first = pc.utf8_ltrim_whitespace(grid.columns[0].fill_null(""))
+        suspect = as_array(pc.or_(pc.starts_with(first, "#"), pc.starts_with(first, "```")))
+        suspect |= ~_is_empty(grid.columns[last + 1 :], len(grid))
+        suspect |= grid.widths > len(grid.columns)
+        suspect |= _is_empty(grid.columns[1:], len(grid)) if last > 1 else grid.widths <= last
+        names = set(header.cells) - {""}
+        suspect[_holding(grid, _without_numbers(grid, names), names)] = True
+        rows, reasons = np.flatnonzero(suspect & kept), {}
+        for row, cells in zip(rows.tolist(), _trimmed_rows(grid[rows]), strict=True):
+            if self._is_comment(cells, header):
                 remarks["comment lines passed over"] += 1
-        if self.delimiter == NO_SEPARATOR:
-            dropped[_rows_starting(rows[0], "```")] = True
-        return rows.filter(~dropped) if dropped.any() else rows
+                kept[row] = False
+            elif reason := _fault(cells, int(grid.widths[row]), header):
+                reasons[row] = reason
+        if short := np.delete(kept & (grid.widths <= last), list(reasons)).sum():
+            remarks["short rows, whose last columns were read as missing"] += int(short)
+        places = np.cumsum(kept) - 1
+        problems = {int(places[row]): reason for row, reason in reasons.items()}
+        return grid if kept.all() else grid[np.flatnonzero(kept)], header, problems
 
-    def _empty_from(self, rows: Any, start: int) -> Any:
-        """Flags the rows that have nothing in this column or after it."""
-        empty = np.ones(len(rows), bool)
-        for place in range(start, self._width):
-            if not empty.any():
-                break
-            empty &= _flags(pc.utf8_is_space(rows[place]).fill_null(True))
-        return empty
-
-    def _problems(self, rows: Any, is_last: bool) -> Problems:
-        problems: Problems = {}
-        if rows[_REASON].null_count < len(rows):
-            problems = {row: why for row, why in enumerate(rows[_REASON].to_pylist()) if why}
-        last = max(self._layout.columns.values())
-        for row in np.flatnonzero(~self._empty_from(rows, last + 1)).tolist():
-            problems.setdefault(row, "the row has a value beyond the last named column")
-        if last > 1 and (lone := self._empty_from(rows, 1)).any():
-            wordy = _flags(pc.match_substring_regex(_trimmed(rows[0]), r"^\D.* "))
-            problems |= dict.fromkeys(np.flatnonzero(lone & wordy).tolist(), _NOTE)
-        problems |= dict.fromkeys(self._headers(rows), "the row repeats the header")
-        if is_last and self._ends_in_totals(rows):
-            problems[len(rows) - 1] = "the row holds totals"
-        return problems
-
-    def _headers(self, rows: Any) -> list[int]:
-        """As where files were joined. The first name may follow a byte-order mark."""
-        named = [(place, name) for place, name in enumerate(self._layout.header) if name]
-        same = np.full(len(rows), bool(named))
-        for place, name in named[1:] or named:
-            if not (same.any() and _may_hold(rows[place], name)):
-                return []
-            same &= _flags(pc.equal(_trimmed(rows[place]), name))
-        return list(np.flatnonzero(same).tolist())
-
-    def _holds_units(self, rows: Any) -> bool:
-        """Whether the first row has no number, and words above the numbers of the next rows."""
-        first, *below = (self._row(rows, row) for row in range(min(len(rows), 4)))
-        if not below or any(map(_NUMERIC.match, first)):
+    def _is_comment(self, cells: list[str], header: Header) -> bool:
+        first, *others = cells
+        if not first.startswith(("#", "```")):
             return False
-        if first.count("") + 1 < len(first) and not "".join(first).strip("-"):
-            return True  # A rule under the names, or "no unit".
-        words = {
-            cell
-            for cell, *others in zip(first, *below, strict=True)
-            if all(map(_NUMERIC.match, others)) and not re.match(MISSING_NUMBER, cell)
-        }
-        return len(words) > 1 or any(word.startswith(("(", "[")) for word in words)
-
-    def _ends_in_totals(self, rows: Any) -> bool:
-        place, cell = next(pair for pair in enumerate(self._row(rows, len(rows) - 1)) if pair[1])
-        alone = _flags(pc.equal(_trimmed(rows[place]), cell)).sum() == 1
-        return bool(_TOTAL.fullmatch(cell) and alone and len(rows) > 1)
+        if self._layout.delimiter == NO_SEPARATOR:
+            return first == "#" or first.startswith(("# ", "```"))
+        return bool(_COMMENT.match(first)) or len(cells) != len(header.cells) or not any(others)
 
 
-def _trimmed(cells: Any) -> Any:
-    return pc.utf8_trim_whitespace(cells.fill_null(""))
+def _fault(cells: list[str], width: int, header: Header) -> str | None:
+    first, *others = cells
+    last = max(header.columns.values())
+    if header.is_repeated_by(cells):
+        return "the row repeats the header" if header.is_first else "the row is a header"
+    if width > len(cells) or any(cells[len(header.cells) :]):
+        return f"the row has {width} fields, and the header has {len(header.cells)}"
+    if any(cells[last + 1 :]):
+        return "the row has a value beyond the last named column"
+    is_alone = width == 1 < len(header.cells) and not _NUMERIC.match(first)
+    if is_alone or (last > 1 and not any(others) and re.match(r"\D.* ", first)):
+        return "the row is a title or a note"
+    return None
 
 
-def _flags(mask: Any) -> Any:
-    return mask.to_numpy(zero_copy_only=False)
+def _without_numbers(grid: Grid, names: set[str]) -> Indexes:
+    """The rows in which no cell begins as a number does, unless it is one of these names."""
+    rows: Indexes = np.arange(len(grid))
+    for column in grid.columns:
+        cells = column if len(rows) == len(grid) else column.take(rows)
+        # Text between "-" and ":" begins with a minus, a point or a digit.
+        is_number = pc.and_(pc.greater(cells, "-"), pc.less(cells, ":"))
+        if any(map(_NUMERIC.match, names)):
+            is_number = pc.and_not(is_number, pc.is_in(cells, pa.array(names)))
+        if not len(rows := rows[~as_array(is_number.fill_null(False))]):
+            break
+    return rows
 
 
-def _may_hold(cells: Any, text: str) -> bool:
-    """A quick look at all of a column's bytes, which spares most batches a look at each cell."""
-    data = cells.buffers()[2]
-    return data is not None and text.encode() in data.to_pybytes()
+def _holding(grid: Grid, rows: Indexes, names: set[str]) -> Indexes:
+    """Those of the rows that hold one of these names."""
+    holds, known = np.zeros(len(rows), bool), pa.array(names, pa.string())
+    for column in grid[rows].columns if len(rows) else ():
+        holds |= as_array(pc.is_in(pc.utf8_trim_whitespace(column), known))
+    return rows[holds]
 
 
-def _rows_starting(cells: Any, text: str) -> list[int]:
-    if not _may_hold(cells, text):
-        return []
-    return list(np.flatnonzero(_flags(pc.starts_with(_trimmed(cells), text))).tolist())
+def _is_empty(columns: list[Any], count: int) -> NDArray[np.bool_]:
+    empty = np.ones(count, bool)
+    for column in columns:
+        if not (empty := empty & as_array(pc.utf8_is_space(column).fill_null(True))).any():
+            break
+    return empty
+
+
+def _trimmed_rows(grid: Grid) -> list[list[str]]:
+    return [[cell.strip() for cell in row] for row in grid.rows()] if len(grid) else []
+
+
+def _begins_with_units(rows: list[list[str]]) -> bool:
+    """Whether the first row has no number, and words above the numbers of the next rows."""
+    first, *below = rows
+    if not below or any(map(_NUMERIC.match, first)):
+        return False
+    if first.count("") + 1 < len(first) and not "".join(first).strip("-"):
+        return True  # A rule under the names, or "no unit".
+    words = {
+        cell
+        for cell, *others in zip(first, *below, strict=False)
+        if all(map(_NUMERIC.match, others)) and not re.match(MISSING_NUMBER, cell)
+    }
+    return len(words) > 1 or any(word.startswith(("(", "[")) for word in words)
+
+
+def _ends_in_totals(grid: Grid) -> bool:
+    if len(grid) < 2:
+        return False
+    place, cell = next(((n, c) for n, c in enumerate(_trimmed_rows(grid[-1:])[0]) if c), (0, ""))
+    same = pc.equal(pc.utf8_trim_whitespace(grid.columns[place]), cell)
+    return bool(_TOTAL.fullmatch(cell)) and pc.sum(same).as_py() == 1

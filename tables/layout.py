@@ -1,16 +1,14 @@
 """Finds where the table lies in delimited text: its separator, header row and columns."""
 
-import csv
-import io
 import re
 from collections import Counter
-from contextlib import suppress
 from dataclasses import dataclass
 from statistics import median_high, mode
 from typing import NamedTuple
 
 from densiflow.schemas.errors import UserError
-from densiflow.tables.table import Origin, fold
+from densiflow.tables.batch import File, fold
+from densiflow.tables.splitting import MAX_ROW_CHARACTERS, row_too_long, split, unpadded
 
 # Stands for the separator of a file with one column.
 NO_SEPARATOR = "\x1f"
@@ -18,6 +16,7 @@ NO_SEPARATOR = "\x1f"
 _STRONG = ("\t", ";", "|", ",")
 _HEAD_CHARACTERS = 2**20
 _HEAD_ROWS = 200
+_MOST_COLUMNS = 20_000
 # A row with this share of the table's columns filled is no title.
 _FULL = 0.75
 # The header is looked for above this many full rows.
@@ -43,69 +42,95 @@ class Row(NamedTuple):
 
 
 @dataclass(frozen=True)
+class Header:
+    cells: list[str]
+    """As in the file, with one for each field of a data row."""
+    columns: dict[str, int]
+    """Each column's place in a row. Those with neither a name nor values are left out."""
+    is_first: bool
+
+    @classmethod
+    def of(cls, cells: list[str], body: list[Row], is_first: bool = False) -> "Header":
+        names = [" ".join(name.split()) for name in cells]
+        repeats, seen = Counter(names), Counter[str]()
+        # Values to the right of the last name are the sign of a row with a separator too many.
+        named = max((place + 1 for place, name in enumerate(names) if name), default=len(names))
+        columns = {}
+        for place, name in enumerate(names):
+            seen[name] += 1
+            if name:
+                columns[f"{name} ({seen[name]})" if repeats[name] > 1 else name] = place
+            elif place < named and any(any(row.cells[place : place + 1]) for row in body):
+                columns[f"column{place + 1}"] = place
+        return cls(cells, columns, is_first)
+
+    def is_repeated_by(self, cells: list[str]) -> bool:
+        own, other = ("\n".join(row).lstrip("# ").rstrip() for row in (self.cells, cells))
+        return own.removeprefix("row name\n") == other
+
+
+@dataclass(frozen=True)
 class Layout:
     delimiter: str
     lines_above_data: int
-    header: list[str]
-    """As in the file, with a cell for each field of a data row."""
-    columns: dict[str, int]
-    """Each column's place in a row. Those with neither a name nor values are left out."""
-    padded_quotes: bool
-    """Whether a space comes between a separator and a quote."""
+    header: Header
+    is_padded: bool
+    has_numbers: bool
+    """Whether numbers tell the data rows from a header."""
 
 
-def split(text: str, delimiter: str) -> list[str]:
-    """One row's cells, without their padding."""
-    rows = csv.reader(io.StringIO(text.strip(" "), ""), delimiter=delimiter, skipinitialspace=True)
-    return [cell.strip() for cell in next(rows, [])]
-
-
-def find_layout(origin: Origin, wanted: list[str]) -> Layout:
-    csv.field_size_limit(2**24)
-    with origin.open() as (stream, _):
-        text = origin.text(stream, newline="").read(_HEAD_CHARACTERS)
-    if "\0\0" in text[:1000] or text[:1000].count("\0") > 100:
-        raise origin.not_text()
-    lines = io.StringIO(text, "").readlines()
-    if len(text) == _HEAD_CHARACTERS:
-        lines.pop()
-    delimiters = [*(mark for mark in (*_STRONG, " ") if mark in text), NO_SEPARATOR]
-    told = origin.reading.separator
-    if lines and (excel_hint := re.match(r'"?sep=([ -~\t])', lines[0])):
-        told, lines[0] = told or excel_hint[1], "\n"
-    names = {fold(name) for name in wanted}
-    quoted = '\n"' in text
+def find_layout(file: File, wanted: list[str]) -> Layout:
+    text, told = _head(file), file.reading.separator
+    if excel_hint := re.match(r'"?sep=([ -~\t]).*', text):
+        told, text = told or excel_hint[1], text[excel_hint.end() :]
+    names, quoted = {fold(name) for name in wanted}, '\n"' in text
     found = []
-    for delimiter in [told] if told else delimiters:
-        rows = _rows(lines, delimiter)
-        header = _header(rows, names, origin.reading.header_row) if rows else None
+    for delimiter in told or [*(mark for mark in (*_STRONG, " ") if mark in text), NO_SEPARATOR]:
+        is_padded = delimiter == " " or f'{delimiter} "' in text
+        rows = _rows(unpadded(text, delimiter) if is_padded else text, delimiter)
+        header = _header(rows, names, file.reading.header_row) if rows else None
         if header and (told or _separates(header, rows, delimiter, quoted)):
-            found.append((_fit(header, rows, names, delimiter), delimiter, header, rows))
+            found.append((_fit(header, rows, names, delimiter), delimiter, is_padded, header, rows))
     if not found:
         raise UserError(
-            f"Found no row of column names in {origin.name}. Give its line with --header-row N, "
+            f"Found no row of column names in {file.name}. Give its line with --header-row N, "
             "or --header-row 0 if there is none."
         )
-    _, delimiter, header, rows = max(found, key=lambda option: option[0])
+    _, delimiter, is_padded, header, rows = max(found, key=lambda option: option[0])
     body = [row for row in rows if row.last_line > header.last_line and not row.is_comment]
-    cells = _over_the_data(header, body, delimiter, quoted)
-    return Layout(
-        delimiter, header.last_line, cells, _columns(cells, body), f'{delimiter} "' in text
-    )
+    columns = Header.of(_over_the_data(header, body, delimiter, quoted), body, is_first=True)
+    has_numbers = sum(row.numbers > 0 for row in body) > len(body) / 2
+    return Layout(delimiter, header.last_line, columns, is_padded, has_numbers)
 
 
-def _rows(lines: list[str], delimiter: str) -> list[Row]:
-    """The first rows that are not empty."""
-    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
-    rows, count = [], 0
-    with suppress(csv.Error):
-        for cells in reader:
-            if delimiter == " " and cells[:1] == ["#"]:
-                cells[:2] = [" ".join(cells[:2])]
-            if any(cells := [cell.strip() for cell in cells]):
-                rows.append(Row(reader.line_num, cells))
-                if (count := count + (not rows[-1].is_comment)) == _HEAD_ROWS:
-                    break
+def _head(file: File) -> str:
+    """The first lines, of which enough are neither empty nor comments."""
+    lines: list[str] = []
+    size, count = 0, -(file.reading.header_row or 0)
+    with file.text() as text:
+        while count < _HEAD_ROWS and (
+            size < _HEAD_CHARACTERS or count < 2 > size / MAX_ROW_CHARACTERS
+        ):
+            if not (line := text.readline(MAX_ROW_CHARACTERS)):
+                break
+            if size < 1000 and ("\0\0" in line[:1000] or line[:1000].count("\0") > 10):
+                raise file.not_text()
+            if len(line) == MAX_ROW_CHARACTERS:
+                raise row_too_long(file.name)
+            lines.append(line)
+            size, count = size + len(line), count + bool(re.match(r"(?!#)\W*\w", line))
+    return "".join(lines)
+
+
+def _rows(text: str, delimiter: str) -> list[Row]:
+    """Those that are not empty."""
+    rows, line = [], 0
+    for cells in split(text + "\n", delimiter, 1, _MOST_COLUMNS).rows():
+        line += 1 + "".join(cells).count("\n")
+        if delimiter == " " and cells[:1] == ["#"]:
+            cells[:2] = [" ".join(cells[:2])]
+        if any(cells := [cell.strip() for cell in cells]):
+            rows.append(Row(line, cells))
     return rows
 
 
@@ -189,18 +214,3 @@ def _over_the_data(header: Row, body: list[Row], delimiter: str, quoted: bool) -
     while len(cells) > width and not cells[-1]:
         cells = cells[:-1]
     return cells
-
-
-def _columns(header: list[str], body: list[Row]) -> dict[str, int]:
-    names = [" ".join(name.split()) for name in header]
-    repeats, seen = Counter(names), Counter[str]()
-    # Values to the right of the last name are the sign of a row with a separator too many.
-    named = max((place + 1 for place, name in enumerate(names) if name), default=len(names))
-    columns = {}
-    for place, name in enumerate(names):
-        seen[name] += 1
-        if name:
-            columns[f"{name} ({seen[name]})" if repeats[name] > 1 else name] = place
-        elif place < named and any(any(row.cells[place : place + 1]) for row in body):
-            columns[f"column{place + 1}"] = place
-    return columns

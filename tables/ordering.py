@@ -60,6 +60,9 @@ class Sorter:
                 rows = pa.table(piece.columns[:-2], self._schema.names).cast(self._schema)
                 yield rows, piece["place"].to_numpy()
 
+    def close(self) -> None:
+        self._file.close()
+
     def _pieces(self) -> Iterator[Any]:
         self._writer.close()
         size = self._file.tell()

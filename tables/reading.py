@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
 
-TimeFormat = Literal["dmy", "mdy", "ymd", "s", "ms", "us", "ns", "excel", "year"]
+_TIME_FORMATS = ("dmy", "mdy", "ymd", "s", "ms", "us", "ns", "excel", "year")
 
 
 class Reading(Struct, frozen=True, kw_only=True):
@@ -21,8 +21,11 @@ class Reading(Struct, frozen=True, kw_only=True):
         None
     )
     time_format: Annotated[
-        TimeFormat | None,
-        Meta(description="The order of day, month and year, or the unit of a numeric time."),
+        str | None,
+        Meta(description=f"One of {', '.join(_TIME_FORMATS)}; or a pattern such as %d.%m.%Y."),
+    ] = None
+    rows: Annotated[
+        str | None, Meta(description="In JSON, the path of the list of rows; . for the outermost.")
     ] = None
     missing: Annotated[
         list[str], Meta(description="A value that means missing, such as -200. Repeatable.")
@@ -39,6 +42,10 @@ class Reading(Struct, frozen=True, kw_only=True):
             raise ValueError("--delimiter takes one ASCII character, or the word tab")
         if self.separator in ('"', "\n", "\r"):
             raise ValueError("--delimiter cannot be a quote or a line end")
+        if self.time_format not in (None, *_TIME_FORMATS) and "%" not in str(self.time_format):
+            raise ValueError(
+                f"--time-format takes {', '.join(_TIME_FORMATS)} or a strptime pattern"
+            )
         try:
             "a".encode(self.encoding)
         except LookupError:

@@ -1,34 +1,37 @@
 """A table's rows as Kafka records that a job reads as the file commands read the file."""
 
+import json
 import math
+from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-import msgspec
 import numpy as np
 
 from densiflow.schemas import cells
+from densiflow.schemas.mapping import DEFAULT_STREAM, pluck, stream_names
 from densiflow.schemas.messages import DeadLetter
-from densiflow.tables.blocks import dead_letters
-from densiflow.tables.spelled_times import TimeColumn
-from densiflow.tables.spelling import Floats, Spelling
-from densiflow.tables.table import Batch
+from densiflow.schemas.times import Floats
+from densiflow.tables.batch import Batch, as_list, find
+from densiflow.tables.blocks import dead_letters, problems_of
+from densiflow.tables.json_rows import encode_row
+from densiflow.tables.table import Table
+from densiflow.tables.time_column import TimeColumn
 
 # What a broker takes by default, less room for the key and the batch's header.
 MAX_RECORD_BYTES = 1_000_000
 # Beyond this, floats skip whole numbers.
 _EXACT = 2**53
-_encode = msgspec.json.Encoder().encode
 
 
 class Fields(NamedTuple):
-    key: str | None
+    keys: list[str]
     time: str | None
     text: list[str]
     """Columns to send as text, whatever they hold."""
 
 
-class Records(NamedTuple):
+class Outgoing(NamedTuple):
     keys: list[bytes | None]
     values: list[bytes]
     times: Floats
@@ -37,54 +40,52 @@ class Records(NamedTuple):
 
 
 class RecordReader:
-    """A JSON or Parquet row goes as it is. A row of text gets the types that its columns have."""
+    """Delimited text gets its columns' types. Other rows change only where a job would misread."""
 
-    def __init__(self, spelling: Spelling, fields: Fields) -> None:
-        key, time, text = fields
-        self._spelling = spelling
-        self._table = spelling.table
-        self._key = key and self._table.require(key)
-        self._time = TimeColumn(spelling, time) if time else None
-        self._text = set(map(self._table.require, text))
+    def __init__(self, table: Table, fields: Fields) -> None:
+        self._table = table
+        self._keys = list(map(table.require, fields.keys))
+        self._time = TimeColumn(table, fields.time) if fields.time else None
+        self._text = set(map(table.require, fields.text))
 
-    def __iter__(self) -> Iterator[Records]:
+    def __iter__(self) -> Iterator[Outgoing]:
         return map(self._read, self._table.batches())
 
-    def _read(self, batch: Batch) -> Records:
-        problems = dict(batch.problems)
+    def _read(self, batch: Batch) -> Outgoing:
+        problems = problems_of(batch, [*self._keys, *(self._time.columns if self._time else [])])
         times = self._time.read(batch, problems) if self._time else np.full(len(batch), np.nan)
         keys: list[Any] = [None] * len(batch)
-        if self._key:
-            names = self._spelling.values(self._key, batch.cells(self._key), is_key=True)
-            keys = [name and name.encode() for name in cells.names(names, self._key, problems)]
-        if self._table.delimiter:
-            values = self._objects(batch, times)
-        else:
-            values = list(map(batch.record, range(len(batch))))
+        if parts := [
+            cells.names(self._table.values(key, batch, is_key=True), key, problems, DEFAULT_STREAM)
+            for key in self._keys
+        ]:
+            keys = [name.encode() or None for name in stream_names(parts)]
+        values = self._objects(batch, times) if batch.delimiter else self._mended(batch, times)
         if max(map(len, values)) > MAX_RECORD_BYTES:
             for row in [row for row, value in enumerate(values) if len(value) > MAX_RECORD_BYTES]:
                 problems.setdefault(row, f"the row is over the limit of {MAX_RECORD_BYTES} bytes")
         if problems:
             kept = np.delete(np.arange(len(batch)), list(problems))
             keys, values, times = [keys[r] for r in kept], [values[r] for r in kept], times[kept]
-        return Records(keys, values, times, dead_letters(self._table.name, batch, problems))
+        return Outgoing(keys, values, times, dead_letters(batch, problems))
 
     def _objects(self, batch: Batch, times: Floats) -> list[bytes]:
-        columns = {name: self._column(batch, name) for name in self._table.names}
+        names = (find(name, self._table.names) or name for name in batch.names())
+        columns = {name: self._column(batch, name) for name in names}
         if self._time:
-            written = columns.get(self._time.name, [None] * len(batch))
-            columns[self._time.name] = _as_jobs_read(written, times)
-        names = list(columns)
+            written = columns.setdefault(self._time.name, [None] * len(batch))
+            for row, text in _misread_times(written, times):
+                written[row] = text
         rows = zip(*columns.values(), strict=True)
-        return [_encode(dict(zip(names, row, strict=False))) for row in rows]
+        return [encode_row(dict(zip(columns, row, strict=False))) for row in rows]
 
     def _column(self, batch: Batch, name: str) -> list[Any]:
-        spelling, text = self._spelling, batch.cells(name)
+        table, text = self._table, batch.cells(name)
         if name in self._text:
             return [cell and cell.strip() for cell in text.to_pylist()]
-        if name == self._key or spelling.kind(name) not in ("number", "empty"):
-            return spelling.values(name, text, is_key=name == self._key)
-        floats = spelling.optional_numbers(name, batch)
+        if name in self._keys or table.kind(name) not in ("number", "empty"):
+            return table.values(name, batch, is_key=name in self._keys)
+        floats = table.optional_numbers(name, batch)
         values = floats.astype(object)
         whole = (floats == np.floor(floats)) & (np.abs(floats) < _EXACT)
         values[whole] = floats[whole].astype(np.int64)
@@ -97,11 +98,53 @@ class RecordReader:
                 values[row] = int(word)
         return list(values.tolist())
 
+    def _mended(self, batch: Batch, times: Floats) -> list[bytes]:
+        """As they are, but for spelled numbers and times, untidy keys and codes for missing."""
+        table, changes = self._table, defaultdict[int, dict[str, Any]](dict)
+        for name in table.names:
+            is_spelled = str in set(map(type, table.sample(name))) and table.kind(name) == "number"
+            if name not in self._text and (
+                is_spelled or name in self._keys or table.reading.missing
+            ):
+                for row, value in self._misread(batch, name):
+                    changes[row][name] = value
+        if self._time:
+            for row, text in _misread_times(as_list(batch.cells(self._time.name)), times):
+                changes[row][self._time.name] = text
+        values = list(map(batch.record, range(len(batch))))
+        for row in changes.keys() - batch.problems.keys():
+            document = json.loads(values[row])
+            for path, value in changes[row].items():
+                _put(document, path, value)
+            values[row] = json.dumps(document).encode()
+        return values
 
-def _as_jobs_read(written: list[Any], times: Floats) -> list[Any]:
+    def _misread(self, batch: Batch, name: str) -> list[tuple[int, Any]]:
+        written = as_list(batch.cells(name))
+        if name in self._keys or self._table.kind(name) != "number":
+            read = self._table.values(name, batch, is_key=name in self._keys)
+            return [(row, new) for row, new in enumerate(read) if new != written[row]]
+        words, refused = cells.Problems(), cells.Problems()
+        column = self._table.numbers(name, batch, words, strict=False)
+        meant = cells.numbers(column, name, words, largest=np.inf, required=False)
+        as_job = cells.numbers(written, name, refused, largest=np.inf, required=False)
+        differs = (meant != as_job) & ~(np.isnan(meant) & np.isnan(as_job))
+        rows = {*np.flatnonzero(differs).tolist(), *refused} - words.keys()
+        return [(row, None if np.isnan(meant[row]) else float(meant[row])) for row in rows]
+
+
+def _misread_times(written: list[Any], times: Floats) -> Iterator[tuple[int, str]]:
     """A time stays as it is written if a job would read it right. Else it becomes ISO text."""
     rows = np.flatnonzero((cells.times(written, "", {}) != times) & (np.abs(times) < _EXACT))
     spelled = np.datetime_as_string(times[rows].astype("datetime64[ms]"), timezone="UTC")
-    for row, text in zip(rows.tolist(), spelled.tolist(), strict=True):
-        written[row] = text
-    return written
+    return zip(rows.tolist(), spelled.tolist(), strict=True)
+
+
+def _put(node: Any, path: str, value: Any) -> None:
+    """Where a job looks for the path: nested if it can be, else under the whole name."""
+    for dot in (place for place, character in enumerate(path) if character == "."):
+        inner = pluck([{"node": node}], f"node.{path[:dot]}")[0]
+        if isinstance(inner, dict | list) and pluck([{"": inner}], path[dot:])[0] is not None:
+            return _put(inner, path[dot + 1 :], value)
+    node[int(path) if isinstance(node, list) else path] = value
+    return None

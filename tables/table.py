@@ -1,146 +1,241 @@
-"""A user's file as batches of rows, whatever its format."""
+"""A user's files as one table: its batches, its columns, and what their cells mean."""
 
-import io
+import re
 import unicodedata
-from abc import ABC, abstractmethod
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass, field
-from functools import cached_property
-from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from datetime import date
+from itertools import islice
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import pyarrow as pa
-from numpy.typing import NDArray
+from pyarrow import compute as pc
 
-from densiflow.schemas.cells import Problems
+from densiflow.schemas.cells import Column, Problems, texts
 from densiflow.schemas.errors import UserError
-from densiflow.tables.reading import Reading
+from densiflow.schemas.times import Floats
+from densiflow.tables.batch import Batch, File, Remarks, as_array, as_list, find, fold, is_text
+from densiflow.tables.numbers import (
+    ANY_NUMBER,
+    MISSING_NUMBER,
+    OTHER_MARK,
+    SAMPLE_CELLS,
+    Numbers,
+    digits_and_suffixes,
+    numeric_codes,
+)
+from densiflow.tables.units import is_symbol, unit_of
 
-if TYPE_CHECKING:
-    from densiflow.tables.spelling import Spelling
+__all__ = ["Batch", "Table", "fold"]
 
-# An Arrow array, or a list of decoded JSON values.
-Cells = Any
-# Rows times columns in a batch, which bounds its memory.
-BATCH_CELLS = 400_000
+Kind = Literal["number", "boolean", "time", "text", "nested", "empty"]
+# Goes through one file from its start, as often as it is called.
+Reader = Callable[[Remarks], Iterator[Batch]]
+
+_MISSING_TEXT = {"NA", "N/A", "n/a", "NaN", "nan", "null", "NULL", "#N/A", "<NA>", r"\N", "?"}
+_WHOLE = re.compile(r"(0|-?[1-9]\d{0,17})([.,]0*)?", re.A)
+_DATE = (
+    r"(?i)^((\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.](\d\d){1,2}|\d\d?:\d\d"
+    r"|\d\d?[- /][a-z]{3,9}[- /]\d{2,4}|[a-z]{3,9} \d\d?,? \d{4})([ T,:].*)?)$"
+)
+_BOOLEANS = {"true": True, "false": False}
+# A column with more different numbers than this is numeric even with some text among them.
+_FEW_NUMBERS = 20
 _LISTED_COLUMNS = 60
+# A column that the first rows lack is sought this far, so that a typing error is soon refused.
+_SEARCHED_BATCHES = 50
 
 
-@dataclass
-class Batch:
-    numbers: NDArray[np.int64]
-    """Data rows count from 1. Empty rows and comments do not count."""
-    cells: Callable[[str], Cells]
-    record: Callable[[int], bytes]
-    """The row at this index, as text."""
-    problems: Problems = field(default_factory=dict)
-
-    def __len__(self) -> int:
-        return len(self.numbers)
+class Strays(NamedTuple):
+    rows: int
+    first_row: int
+    first_text: str
 
 
-@dataclass
-class Origin:
-    """A regular file, which can be read again to settle what its first rows leave open."""
-
-    name: str
-    path: Path
-    reading: Reading
-    gzipped: bool = False
-
-    @contextmanager
-    def open(self) -> Iterator[tuple[Any, Callable[[], float]]]:
-        """Its bytes, and a function for the share of them that has been read."""
-        try:
-            raw = pa.OSFile(str(self.path))
-            size = max(1, raw.size())
-            stream = pa.input_stream(raw, compression="gzip" if self.gzipped else None)
-            yield stream, lambda: raw.tell() / size
-        except UnicodeError:
-            raise self.not_text() from None
-        except OSError as error:
-            raise UserError(f"Cannot read {self.name}: {error.strerror or error}.") from None
-
-    def text(self, stream: Any, **options: Any) -> io.TextIOWrapper:
-        encoding = self.reading.encoding
-        plain = encoding.lower().replace("-", "") == "utf8"
-        return io.TextIOWrapper(stream, "utf-8-sig" if plain else encoding, **options)
-
-    def not_text(self) -> UserError:
-        return UserError(
-            f"{self.name} is not {self.reading.encoding} text. Name its encoding, such as "
-            "--encoding cp1252 (Excel's CSV) or --encoding utf-16 (its Unicode text)."
-        )
-
-
-class Table(ABC):
-    names: list[str]
-    delimiter: str | None = None
-    """None where cells have types of their own."""
-
-    def __init__(self, origin: Origin) -> None:
-        self.origin = origin
-        self.name = origin.name
-        self.reading = origin.reading
+class Table:
+    def __init__(self, name: str, files: list[File], reader: Callable[[File], Reader]) -> None:
+        self.name = name
+        self._files, self._reader = files, reader
+        self.rows = 0
+        """As far as any pass has come."""
         self.share_read = 0.0
-        self.remarks: Counter[str] = Counter()
-        """What the latest whole pass had to make good, and how often."""
-
-    @abstractmethod
-    def _read(self, remarks: Counter[str]) -> Iterator[Batch]: ...
+        self.remarks = Remarks()
+        """Of the latest whole pass."""
+        self.strays: defaultdict[str, dict[int, Strays]] = defaultdict(dict)
+        """Text that was read as a missing number, by column and by its batch's first row."""
+        self.lacking: dict[tuple[str, str], None] = {}
+        """Each part of the table that lacks an optional column, with that column."""
+        self._first = reader(files[0])
+        self.reading = reading = files[0].reading
+        if (head := next(self.batches(), None)) is None:
+            raise UserError(f"{name} has no data rows.")
+        self.head: Batch = head
+        self.names = head.names()
+        self.is_delimited = head.delimiter is not None
+        self.spelled = Numbers(reading, self.batches)
+        self._missing = {text.strip() for text in reading.missing}
+        self._usually_missing = _MISSING_TEXT - set(reading.not_missing)
+        self._codes = numeric_codes(reading.missing)
+        self._kinds: dict[str, Kind] = {}
+        self._samples: dict[str, list[Any]] = {}
+        self._sought: set[str] = set()
 
     def batches(self) -> Iterator[Batch]:
-        remarks: Counter[str] = Counter()
-        yield from filter(len, self._read(remarks))
+        remarks, first = Remarks(), 1
+        sizes = np.cumsum([0, *(file.path.stat().st_size for file in self._files)])
+        for place, file in enumerate(self._files):
+            names, part = None, file.name
+            for batch in filter(len, (self._reader(file) if place else self._first)(remarks)):
+                if names not in (None, names := list(batch.columns)):
+                    part = f"the table from row {first} of {file.name}"
+                batch.numbers = np.arange(first, first := first + len(batch))
+                batch.file, batch.part = file.name if sizes.size > 2 else self.name, part
+                self.rows = max(self.rows, first - 1)
+                self.share_read = (sizes[place] + file.bytes_read()) / sizes[-1]
+                yield batch
         self.remarks = remarks
 
-    @cached_property
-    def head(self) -> Batch:
-        for batch in self.batches():
-            return batch
-        raise UserError(f"{self.name} has no data rows.")
-
-    @cached_property
-    def spelling(self) -> "Spelling":
-        from densiflow.tables.spelling import Spelling
-
-        return Spelling(self)
-
-    @property
-    def is_delimited(self) -> bool:
-        return self.delimiter is not None
-
-    def kind(self, name: str) -> str:
-        return self.spelling.kind(name)
-
-    def sample(self, name: str) -> list[Any]:
-        return self.spelling.sample(name)
-
-    def values(self, name: str, batch: Batch) -> list[Any]:
-        return self.spelling.values(name, batch.cells(name))
-
     def find(self, name: str) -> str | None:
-        """The column of this name, whatever its case or padding."""
-        if name in self.names:
-            return name
-        alike = [column for column in self.names if fold(column) == fold(name)]
-        return alike[0] if len(alike) == 1 else None
+        """The column of this name, whatever its case or padding; or a path such as items.0."""
+        found = find(name, self.names)
+        return name if found is None and self.head.has_path(name) else found
 
     def require(self, name: str) -> str:
+        if self.find(name) is None:
+            later = islice(self.batches(), _SEARCHED_BATCHES if self.is_delimited else 5)
+            self.names = list(dict.fromkeys(n for batch in later for n in batch.names()))
         if (found := self.find(name)) is not None:
             return found
         listed = ", ".join(map(repr, self.names[:_LISTED_COLUMNS])) or "none"
         if len(self.names) > _LISTED_COLUMNS:
             listed += f" and {len(self.names) - _LISTED_COLUMNS} more"
-        hint = " If those are not its names, give --header-row or --delimiter."
-        raise UserError(
-            f"{self.name} has no column {name!r}. Its columns: {listed}."
-            + (hint if self.delimiter else "")
-        )
+        hint = " If those are not its names, give --header-row or --delimiter." * self.is_delimited
+        raise UserError(f"{self.name} has no column {name!r}. Its columns: {listed}.{hint}")
+
+    def numbers(self, name: str, batch: Batch, problems: Problems, strict: bool = True) -> Column:
+        """Floats with NaN for missing; or JSON values, with the numbers among their text read."""
+        cells = batch.cells(name)
+        if is_text(cells):
+            floats = self.spelled.parse(name, cells, batch, problems, strict)
+        elif not isinstance(cells, list) and (
+            pa.types.is_floating(cells.type) or pa.types.is_integer(cells.type)
+        ):
+            floats = as_array(cells.cast(pa.float64(), safe=False))
+        else:
+            cells = as_list(cells)
+            if str in set(map(type, cells)):
+                parsed = self.spelled.parse(name, texts(cells), batch, problems, strict).tolist()
+                cells = [p if type(c) is str else c for c, p in zip(cells, parsed, strict=True)]
+            return self._without_codes(cells)
+        return np.where(np.isin(floats, self._codes), np.nan, floats) if self._codes else floats
+
+    def optional_numbers(self, name: str, batch: Batch) -> Floats:
+        """For delimited text, where one slip of the hand need not cost the row."""
+        problems = Problems()
+        values = np.asarray(self.numbers(name, batch, problems, strict=False))
+        if rows := sorted(problems.keys() - batch.problems.keys()):
+            first = int(batch.numbers[rows[0]]), batch.cells(name)[rows[0]].as_py().strip()
+            self.strays[name][int(batch.numbers[0])] = Strays(len(rows), *first)
+        return values
+
+    def values(self, name: str, batch: Batch, *, is_key: bool = False) -> list[Any]:
+        """Names, labels or categories: tidy text, whole numbers and booleans, or None."""
+        cells, missing = batch.cells(name), self._missing_text(batch, is_key)
+        typed = batch.delimiter is not None and self.kind(name) in ("number", "boolean")
+
+        def is_thousands(text: str) -> bool:
+            if not re.search("[.,]000$", text):
+                return False
+            return text[-4] == OTHER_MARK[self.spelled.mark(name, cells, batch)]
+
+        def tidy(text: str) -> Any:
+            text = unicodedata.normalize("NFC", text.strip().strip("\0"))
+            if not text or text in missing:
+                return None
+            if (
+                typed
+                and (whole := _WHOLE.fullmatch(text))
+                and not (whole[2] and is_thousands(text))
+            ):
+                return int(whole[1])
+            return _BOOLEANS.get(text.lower(), text) if typed else text
+
+        if is_text(cells):
+            coded = cells.fill_null("").dictionary_encode()
+            distinct = np.fromiter(map(tidy, as_array(coded.dictionary)), object)
+            return list(distinct[as_array(coded.indices)].tolist())
+        listed = as_list(cells)
+        tidied = {cell: tidy(cell) for cell in {cell for cell in listed if type(cell) is str}}
+        return self._without_codes([tidied[c] if type(c) is str else c for c in listed])
+
+    def kind(self, name: str) -> Kind:
+        if name not in self._kinds:
+            self._kinds[name] = _kind_of(self.sample(name))
+        return self._kinds[name]
+
+    def sample(self, name: str) -> list[Any]:
+        """The column's first values that are not missing."""
+        if name not in self._samples:
+            self._samples[name] = self._present(self.head, name)
+        if not self._samples[name] and name not in self._sought:
+            self._seek({name, *(n for n in self.names if not self._present(self.head, n))})
+        return self._samples[name]
+
+    def _seek(self, names: set[str]) -> None:
+        """One pass for all the columns that begin empty."""
+        self._sought.update(names)
+        for batch in self.batches():
+            self._samples |= {name: self._present(batch, name) for name in names}
+            if not (names := {name for name in names if not self._samples[name]}):
+                break
+
+    def _present(self, batch: Batch, name: str) -> list[Any]:
+        cells = batch.cells(name)
+        sound = np.delete(np.arange(len(batch)), list(batch.problems))
+        if is_text(cells):
+            words = pc.utf8_trim_whitespace(cells.take(sound)).drop_null()
+            absent = pc.is_in(words, pa.array(["", *self._missing_text(batch)], words.type))
+            return list(as_array(words.filter(pc.invert(absent))[:SAMPLE_CELLS]))
+        if not isinstance(cells, list):
+            cells = cells.filter(pc.invert(cells.is_null(nan_is_null=True)))[:SAMPLE_CELLS]
+        values = (cell for cell in as_list(cells) if cell is not None and cell == cell != "")
+        return list(islice(values, SAMPLE_CELLS))
+
+    def _missing_text(self, batch: Batch, is_key: bool = False) -> set[str]:
+        return self._missing | (self._usually_missing if batch.delimiter and not is_key else set())
+
+    def _without_codes(self, cells: list[Any]) -> list[Any]:
+        if not (codes := self._codes):
+            return cells
+        return [None if type(cell) in (int, float) and cell in codes else cell for cell in cells]
 
 
-def fold(name: str) -> str:
-    return " ".join(unicodedata.normalize("NFKC", name).casefold().split())
+def _kind_of(sample: list[Any]) -> Kind:
+    words = pc.utf8_trim_whitespace(texts(sample).drop_null())
+    words = words.filter(pc.invert(pc.match_substring_regex(words, MISSING_NUMBER)))
+    others = [value for value in sample if type(value) is not str]
+    if not len(words) and not others:
+        return "text" if any(word[:1].isalpha() for word in sample) else "empty"
+    if any(isinstance(value, list | dict | bytes) for value in others):
+        return "nested"
+    if all(str(value).lower() in _BOOLEANS for value in sample):
+        return "boolean"
+    dates = sum(isinstance(value, date) for value in others)
+    if dates + (pc.sum(pc.match_substring_regex(words, _DATE)).as_py() or 0) > len(sample) / 2:
+        return "time"
+    digits, suffixes = digits_and_suffixes(words)
+    is_number = pc.match_substring_regex(digits, ANY_NUMBER)
+    digits, suffixes = digits.filter(is_number), suffixes.filter(is_number)
+    if pc.any(pc.match_substring_regex(digits, r"^0\d+$")).as_py():
+        return "text"  # Codes, such as 00501.
+    varied = len(set(others)) + len(digits.unique()) > _FEW_NUMBERS
+    is_spaced = pc.any(pc.match_substring_regex(words, r"\d[\pZ°]+\pL")).as_py()
+    bases = Counter[str]()
+    for suffix, count in Counter(as_array(suffixes)).items():
+        # Two such signs make it a unit: 124 ms is a quantity, and 4WD, 12A and 2 years are not.
+        if not suffix or is_symbol(suffix) + is_spaced + varied > 1:
+            bases[unit_of(suffix).base] += count
+    count = len(others) + bases.pop("", 0) + max(bases.values(), default=0)
+    strays = len(others) + len(words) - count
+    return "number" if strays <= count * (1 if varied else 0.02) else "text"

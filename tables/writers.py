@@ -1,10 +1,10 @@
 """Writes messages as JSON lines, or flattened as CSV, TSV or Parquet."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from operator import attrgetter
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
 import msgspec
 import pyarrow as pa
@@ -13,6 +13,7 @@ from pyarrow import compute as pc
 from pyarrow import csv as arrow_csv
 
 from densiflow.schemas.errors import UserError
+from densiflow.tables.batch import Cells, as_list
 from densiflow.tables.ordering import Places, Sorter, joined, split_lines
 
 _JSON_LINES = (".jsonl", ".ndjson", ".json")
@@ -25,6 +26,8 @@ _ARROW_TYPES: dict[type, Any] = {
     types.BoolType: pa.bool_(),
 }
 _TIMES = ("time", "started")
+# Few enough for their bytes to stay in the processor's cache.
+_LINES_AT_ONCE = 500
 _json = msgspec.json.Encoder()
 
 
@@ -36,6 +39,20 @@ class Shape:
     """The Arrow type of each field that can have several."""
     spread: dict[str, dict[str, Any]] = field(default_factory=dict)
     """The fields that become a column per item, with those columns' names and types."""
+    added: dict[str, Callable[[Any], float | None]] = field(default_factory=dict)
+    """Further columns of predictions, each with its number for a message."""
+
+
+class Columnar(Protocol):
+    """Many messages of one type, as a column a field."""
+
+    def __len__(self) -> int: ...
+    def cells(self, name: str) -> Cells: ...
+    def json_lines(self) -> Any: ...
+    def messages(self) -> list[Any]: ...
+
+
+Rows = list[Any] | Columnar
 
 
 def extension(path: Path) -> str:
@@ -48,75 +65,90 @@ def extension(path: Path) -> str:
 
 
 class Writer:
-    """Rows that come with places are held back, and written in that order at the end."""
+    """Rows that come with places are held back, and `finish` writes them in that order."""
 
     def __init__(self, stream: Any, suffix: str, message: type, shape: Shape) -> None:
         self._stream, self._suffix, self._shape = stream, suffix, shape
         self._held = Sorter()
+        self._has_header = False
+        self._parquet: Any = None
         info = types.type_info(message)
         assert isinstance(info, types.StructType)
         self._fields = info.fields
-        if suffix in _DELIMITERS:
-            self._options = arrow_csv.WriteOptions(delimiter=_DELIMITERS[suffix], batch_size=2**14)
-            self._put(self._flat([]))
-            self._options.include_header = False
-        elif suffix == ".parquet":
-            from pyarrow import parquet
 
-            self._parquet = parquet.ParquetWriter(stream, self._flat([]).schema)
-
-    def write(self, rows: Any, places: Places | None = None) -> None:
-        """`rows` is a list of messages, or an Arrow table of their fields."""
+    def write(self, rows: Rows, places: Places | None = None) -> None:
         if not len(rows):
             return
-        table = self._lines(rows) if self._suffix in _JSON_LINES else self._flat(rows)
+        if self._suffix not in _JSON_LINES:
+            table = self._flat(rows)
+        elif not isinstance(rows, list):
+            table = pa.table({"line": rows.json_lines()})
+        elif places is not None:
+            table = pa.table({"line": split_lines(_json.encode_lines(rows))})
+        else:
+            for start in range(0, len(rows), _LINES_AT_ONCE):
+                self._stream.write(_json.encode_lines(rows[start : start + _LINES_AT_ONCE]))
+            return
         if places is None:
             self._put(table)
         else:
             self._held.add(table, places)
 
-    def close(self) -> None:
+    def finish(self) -> None:
         for table, _ in self._held.sorted():
             self._put(table)
-        if self._suffix == ".parquet":
-            self._parquet.close()
+        if self._suffix not in _JSON_LINES and not self._has_header:
+            self._put(self._flat([]))
         self._stream.flush()
+
+    def close(self) -> None:
+        self._held.close()
+        if self._parquet:
+            self._parquet.close()
 
     def _put(self, table: Any) -> None:
         if self._suffix in _JSON_LINES:
             self._stream.write(joined(table["line"]))
         elif self._suffix in _DELIMITERS:
-            arrow_csv.write_csv(table, self._stream, self._options)
+            options = arrow_csv.WriteOptions(
+                include_header=not self._has_header,
+                delimiter=_DELIMITERS[self._suffix],
+                batch_size=2**14,
+            )
+            arrow_csv.write_csv(table, self._stream, options)
         else:
+            from pyarrow.parquet import ParquetWriter
+
+            self._parquet = self._parquet or ParquetWriter(self._stream, table.schema)
             self._parquet.write_table(table)
+        self._has_header = True
 
-    def _lines(self, rows: Any) -> Any:
-        messages = rows if isinstance(rows, list) else rows.to_pylist()
-        return pa.table({"line": split_lines(_json.encode_lines(messages))})
-
-    def _flat(self, rows: Any) -> Any:
+    def _flat(self, rows: Rows) -> Any:
         """A field that holds a list or an object, and is not spread, becomes JSON text."""
         named = {name: self._array(name, kind, cells) for name, kind, cells in self._columns(rows)}
         return pa.table(named)
 
-    def _columns(self, rows: Any) -> Iterator[tuple[str, Any, Any]]:
+    def _columns(self, rows: Rows) -> Iterator[tuple[str, Any, Cells]]:
         for part in self._fields:
             name = part.name
-            if isinstance(rows, list):
-                cells = list(map(attrgetter(name), rows))
-                if name == "payload":
-                    cells = msgspec.to_builtins(cells)  # Base64, as in JSON.
-            else:
-                cells = rows[name].combine_chunks()
+            cells = (
+                list(map(attrgetter(name), rows)) if isinstance(rows, list) else rows.cells(name)
+            )
             if name in self._shape.spread:
+                wholes = as_list(cells)
                 for place, (item, kind) in enumerate(self._shape.spread[name].items()):
-                    yield f"{name}.{item}", kind, _item(cells, place, item)
+                    items = [c.get(item) if type(c) is dict else c and c[place] for c in wholes]
+                    yield f"{name}.{item}", kind, items
             else:
                 yield name, self._shape.types.get(name, _arrow_type(name, part.type)), cells
+        if self._shape.added:
+            messages = rows if isinstance(rows, list) else rows.messages()
+            for name, number in self._shape.added.items():
+                yield name, pa.float64(), list(map(number, messages))
 
-    def _array(self, name: str, kind: Any, cells: Any) -> Any:
-        if not isinstance(cells, list) and pa.types.is_nested(cells.type):
-            cells = cells.to_pylist()
+    def _array(self, name: str, kind: Any, cells: Cells) -> Any:
+        if name == "payload":
+            cells = msgspec.to_builtins(cells)  # Base64, as in JSON.
         try:
             array = pa.array(cells, kind) if isinstance(cells, list) else cells.cast(kind)
         except (pa.ArrowInvalid, pa.ArrowTypeError):
@@ -125,8 +157,7 @@ class Writer:
                     f"A Parquet column has one type, but the {name}s are of several. "
                     "Write .jsonl or .csv."
                 ) from None
-            cells = cells if isinstance(cells, list) else cells.to_pylist()
-            array = pa.array(map(_as_text, cells), pa.string())
+            array = pa.array(map(_as_text, as_list(cells)), pa.string())
         return _defused(array) if self._suffix in _DELIMITERS and array.type == "string" else array
 
 
@@ -137,19 +168,6 @@ def _defused(cells: Any) -> Any:
 
 def _as_text(value: Any) -> str | None:
     return value if value is None or isinstance(value, str) else _json.encode(value).decode()
-
-
-def _item(cells: Any, place: int, name: str) -> Any:
-    """An object's items go by name, and a list's by place."""
-    if isinstance(cells, list):
-        return [c.get(name) if isinstance(c, dict) else c[place] if c else None for c in cells]
-    if pa.types.is_struct(cells.type):
-        return (
-            pc.struct_field(cells, [name])
-            if cells.type.get_field_index(name) >= 0
-            else [None] * len(cells)
-        )
-    return pc.list_element(cells, place)
 
 
 def _arrow_type(name: str, kind: types.Type) -> Any:

@@ -14,9 +14,9 @@ import pyarrow as pa
 from densiflow.cli.work.summary import Summary
 from densiflow.schemas.errors import UserError
 from densiflow.schemas.messages import OUTPUTS
-from densiflow.tables.formats import STANDARD_STREAM
+from densiflow.tables.formats import STANDARD_STREAM, files_in
 from densiflow.tables.ordering import Places
-from densiflow.tables.writers import Shape, Writer, extension
+from densiflow.tables.writers import Rows, Shape, Writer, extension
 
 
 class Destinations:
@@ -27,7 +27,7 @@ class Destinations:
         messages: dict[str, Path | None],
         report: Path | None,
         model: Path | None,
-        inputs: list[Path | None],
+        inputs: Sequence[Path | None],
     ) -> None:
         everything = {**messages, "report": report, "model": model}
         self.paths = {name: path for name, path in everything.items() if path}
@@ -54,6 +54,10 @@ class Destinations:
     ) -> None:
         self._stack.__exit__(kind, error, trace)
 
+    def _finish(self, kind: type[BaseException] | None, *_: Any) -> None:
+        for writer in () if kind else self._writers.values():
+            writer.finish()
+
     def start(self, shape: Shape, source: str, values: Sequence[str] = ()) -> Any:
         """Returns the report, which will be given every message, or None.
 
@@ -65,13 +69,17 @@ class Destinations:
             title = Path(source).name
             self._report = DensityReport(title, values) if values else ClassifyReport(title)
         for name, suffix in self._suffixes.items():
-            # A dead letter's id is always its row's number.
-            fitted = Shape({"id": pa.int64()}) if name == "dead_letters" else shape
-            if name == "events":
-                fitted = Shape(shape.types)
+            fitted = shape if name == "predictions" else Shape(shape.types, shape.spread)
+            if name == "dead_letters":  # Its id is always its row's number.
+                fitted = Shape({"id": pa.int64()})
+            elif name in ("events", "alerts"):
+                fitted = Shape(
+                    {key: shape.types[key] for key in ("id", "label") if key in shape.types}
+                )
             writer = Writer(self._streams[name], suffix, OUTPUTS[name], fitted)
             self._writers[name] = writer
             self._stack.callback(writer.close)
+        self._stack.push(self._finish)
         return self._report
 
     def write(self, outputs: dict[str, list[Any]]) -> None:
@@ -81,8 +89,8 @@ class Destinations:
             if self._report:
                 self._report.add(messages)
 
-    def write_rows(self, name: str, rows: Any, places: Places | None = None) -> None:
-        """A list of messages, or an Arrow table of their fields. The report is not given them.
+    def write_rows(self, name: str, rows: Rows, places: Places | None = None) -> None:
+        """The report is not given these.
 
         With `places`, given in every call or in none, the file will have the rows in that order.
         """
@@ -131,12 +139,16 @@ def _identity(path: Path, standard: Any) -> Any:
 def _refuse_clashes(outputs: Iterable[Path], inputs: list[Path]) -> None:
     if inputs.count(STANDARD_STREAM) > 1:
         raise UserError("Only one input can be standard input.")
-    read = [_identity(path, sys.stdin) for path in inputs]
+    read = [_identity(file, sys.stdin) for path in inputs for file in files_in(path)]
     written = []
     for path in outputs:
         identity = _identity(path, sys.stdout)
         if identity in read:
             raise UserError(f"{path} is an input, and is not overwritten. Name another output.")
+        if not _is_stream(path) and any(
+            folder.is_dir() and path.resolve().is_relative_to(folder.resolve()) for folder in inputs
+        ):
+            raise UserError(f"{path} is in an input's folder, and would be read as data next time.")
         if identity in written and str(path) != os.devnull:
             raise UserError(f"{path} is named for two outputs. Give each its own file.")
         written.append(identity)

@@ -12,7 +12,6 @@ from densiflow.estimators.fusion.settings import MAX_CLASSES, MAX_FEATURES
 from densiflow.schemas import cells
 from densiflow.schemas.classify_job import Features
 from densiflow.schemas.errors import UserError
-from densiflow.tables.spelling import Spelling, spelling_of, texts
 from densiflow.tables.table import Table
 
 _ID_NAME = re.compile(r"(?i:(^|[\W_])(id|uuid|guid))$|[a-z](Id|ID)$")
@@ -79,11 +78,9 @@ class Found:
 
 
 def find_features(
-    opened: Table | Spelling, choices: Choices, roles: dict[str, str], target: Table | None = None
+    table: Table, choices: Choices, roles: dict[str, str], target: Table | None = None
 ) -> Found:
     """In the table's order. `roles` has the columns with another use, such as the label."""
-    spelling = spelling_of(opened)
-    table = spelling.table
     only, numeric, categorical, ignore = (
         set(map(table.require, names))
         for names in (choices.only, choices.numeric, choices.categorical, choices.ignore)
@@ -102,28 +99,27 @@ def find_features(
         elif target and target.find(name) is None:
             reason = "not in the target"
         else:
-            reason = _why_not(spelling, name)
+            reason = _why_not(table, name)
         if reason:
             found.left_out[name] = reason
-        elif name in numeric or (name not in categorical and spelling.kind(name) == "number"):
+        elif name in numeric or (name not in categorical and table.kind(name) == "number"):
             found.numeric.append(name)
         else:
             found.categorical.append(name)
     return found
 
 
-def check_label(table: Table | Spelling, name: str) -> None:
-    spelling = spelling_of(table)
-    labels = spelling.values(name, spelling.table.head.cells(name))
+def check_label(table: Table, name: str) -> None:
+    labels = table.values(name, table.head)
     if (count := len(set(map(str, labels)) - {"None"})) > MAX_CLASSES:
         raise UserError(
             f"The label {name!r} has {count:,} different values in the first rows of "
-            f"{spelling.table.name}, and the limit is {MAX_CLASSES} classes. Is it the class?"
+            f"{table.name}, and the limit is {MAX_CLASSES} classes. Is it the class?"
         )
 
 
-def _why_not(spelling: Spelling, name: str) -> str | None:
-    kind, sample = spelling.kind(name), spelling.sample(name)
+def _why_not(table: Table, name: str) -> str | None:
+    kind, sample = table.kind(name), table.sample(name)
     if kind in _WHY_NOT:
         return _WHY_NOT[kind]
     variety = len(set(sample)) / len(sample)
@@ -132,7 +128,9 @@ def _why_not(spelling: Spelling, name: str) -> str | None:
     unique = variety >= _NEARLY_ALL and len(sample) >= _TELLING
     if kind != "number":
         return "an id or free text" if unique else None
-    values = _numbers(spelling, name, sample)
+    values = _numbers(table, name)[: len(sample)]
+    if not len(values):
+        return None
     if _TIME_NAME.search(name) and np.median(values) > _EPOCH:
         return "a time"
     if unique and (values == np.round(values)).all():
@@ -143,6 +141,8 @@ def _why_not(spelling: Spelling, name: str) -> str | None:
     return None
 
 
-def _numbers(spelling: Spelling, name: str, sample: list[Any]) -> Any:
-    column = spelling.numbers(name, texts(sample) if spelling.table.delimiter else sample, {})
-    return cells.numbers(column, name, {}, largest=np.inf, required=False)
+def _numbers(table: Table, name: str) -> Any:
+    """Those of the first rows."""
+    column = table.numbers(name, table.head, {}, strict=False)
+    values = cells.numbers(column, name, {}, largest=np.inf, required=False)
+    return np.delete(values, [*table.head.problems, *np.flatnonzero(np.isnan(values))])

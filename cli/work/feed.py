@@ -20,7 +20,7 @@ from densiflow.schemas.kafka_section import Kafka
 from densiflow.tables.formats import open_table
 from densiflow.tables.reading import Reading
 from densiflow.tables.records import MAX_RECORD_BYTES, Fields, RecordReader
-from densiflow.tables.spelling import Spelling
+from densiflow.tables.table import Table
 
 # The least that a record must have left of its topic's retention, for a job to get to it.
 _LEAST_LIFE = 0.1
@@ -66,7 +66,7 @@ class _Outbox:
 
 
 def feed_file(
-    path: Path,
+    paths: list[Path],
     reading: Reading,
     kafka: Kafka,
     topic: str,
@@ -76,13 +76,12 @@ def feed_file(
     check_topic_name(topic)
     time = fields.time
     with (
-        open_table(path, reading, filter(None, [fields.key, time])) as table,
+        open_table(paths, reading, filter(None, [*fields.keys, time])) as table,
         TemporaryFile() as file,
     ):
-        spelling = Spelling(table)
-        reader = RecordReader(spelling, fields)
+        reader = RecordReader(table, fields)
         cluster = Cluster(kafka)
-        outbox, skipped = _Outbox(file), Skipped(spelling)
+        outbox, skipped = _Outbox(file), Skipped(table)
         for records in with_progress(reader, table.name, lambda: table.share_read):
             outbox.add(records.keys, records.values, records.times)
             skipped.add(records.refused, len(records.values))
@@ -98,7 +97,7 @@ def feed_file(
             _check_existing(cluster, topic, partitions, outbox.oldest, summary)
         _send(cluster, topic, outbox, skipped.used)
     summary.add("Sent", f"{counted(skipped.used, 'record')} to {topic!r}, all confirmed")
-    _warn(summary, spelling, outbox)
+    _warn(summary, table, outbox)
     return summary
 
 
@@ -160,8 +159,8 @@ def _send(cluster: Cluster, topic: str, outbox: _Outbox, total: int) -> None:
             )
 
 
-def _warn(summary: Summary, spelling: Spelling, outbox: _Outbox) -> None:
-    if spelling.strays:
+def _warn(summary: Summary, table: Table, outbox: _Outbox) -> None:
+    if table.strays:
         summary.add("Warning", "what is not a number went as null; --text COL keeps it as text")
     if outbox.future:
         rows = counted(outbox.future, "row")

@@ -9,7 +9,6 @@ from typing import Any, TextIO, TypeVar
 
 from densiflow.schemas.errors import UserError
 from densiflow.schemas.messages import DeadLetter
-from densiflow.tables.spelling import Spelling, spelling_of
 from densiflow.tables.table import Table, fold
 
 T = TypeVar("T")
@@ -42,10 +41,8 @@ class Summary:
 class Skipped:
     """One file's refused rows, by the kind of reason."""
 
-    def __init__(self, table: Table | Spelling) -> None:
-        spelling = spelling_of(table)
-        self._table = spelling.table
-        self._strays = spelling.strays
+    def __init__(self, table: Table) -> None:
+        self._table = table
         self.used = 0
         self._counts: Counter[str] = Counter()
         self._firsts: defaultdict[str, list[DeadLetter]] = defaultdict(list)
@@ -68,14 +65,22 @@ class Skipped:
 
     def describe(self, summary: Summary, label: str) -> None:
         skipped = f", {len(self):,} skipped" if self else ""
-        summary.add(label, f"{self._table.name}: {counted(self.used + len(self), 'row')}{skipped}")
+        summary.add(label, f"{self._table.name}: {counted(self._table.rows, 'row')}{skipped}")
         for text in self._reasons():
             summary.add(label, f"skipped {text}")
-        for name, batches in list(self._strays.items())[:_SHOWN_REASONS]:
+        for name, batches in list(self._table.strays.items())[:_SHOWN_REASONS]:
             first = batches[min(batches)]
             cells = counted(sum(strays.rows for strays in batches.values()), "cell")
             example = f"{reprlib.repr(first.first_text)} in row {first.first_row}"
             summary.add(label, f"not a number, so missing: {cells} of {name!r}, as {example}")
+        for part, name in list(self._table.lacking)[:_SHOWN_REASONS]:
+            summary.add(label, f"{part} has no column {name!r}, which is read as missing there")
+        spelled = self._table.spelled
+        for name, scales in list(spelled.converted.items())[:_SHOWN_REASONS]:
+            how = "".join(
+                f"; 1 {unit} is {scale:,.16g}" for unit, scale in scales.items() if scale != 1
+            )
+            summary.add(label, f"{name!r} is in {spelled.units[name] or 'plain numbers'}{how}")
         for remark, count in self._table.remarks.items():
             summary.add(label, f"{remark}: {count:,}")
 

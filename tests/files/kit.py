@@ -15,7 +15,6 @@ from densiflow.schemas.errors import UserError
 from densiflow.tables.formats import open_table
 from densiflow.tables.reading import Reading
 from densiflow.tables.records import Fields, RecordReader
-from densiflow.tables.spelling import Spelling
 
 
 def run(command):
@@ -77,7 +76,7 @@ def read(content, time=None, **reading):
     """A file's rows as typed objects, its times, and the reason for each refused row."""
     rows, times, refused = [], [], {}
     with open_table(Path(save("table", content)), Reading(**reading)) as table:
-        for records in RecordReader(Spelling(table), Fields(None, time, [])):
+        for records in RecordReader(table, Fields([], time, [])):
             rows += map(json.loads, records.values)
             times += records.times.tolist()
             refused |= {letter.offset: letter.reason for letter in records.refused}

@@ -55,17 +55,15 @@ def test_rows_come_whole_by_time_and_ties_as_they_came(shuffled):
 
 
 @pytest.mark.parametrize("suffix", [".jsonl", ".csv", ".parquet"])
-@pytest.mark.parametrize("columnar", [False, True])
-def test_outputs_go_back_to_their_places(suffix, columnar):
+def test_outputs_go_back_to_their_places(suffix):
     file = io.BytesIO()
     writer = Writer(
         file, suffix, Result, Shape(spread={"value": dict.fromkeys("xy", pa.float64())})
     )
     for places in np.split(np.random.default_rng(0).permutation(300), 5):
         rows = [Result(place, f"n{place}", [0.5, place / 4]) for place in places.tolist()]
-        writer.write(
-            pa.Table.from_pylist(list(map(structs.asdict, rows))) if columnar else rows, places
-        )
+        writer.write(rows, places)
+    writer.finish()
     writer.close()
     file.seek(0)
     if suffix == ".jsonl":

@@ -198,7 +198,7 @@ def test_stray_rows_are_named():
         (gzip.compress(b"a,v\n" + b"1,2\n" * 1000)[:-20], "Truncated"),
         (as_parquet()[:-20], "cut short"),
         (b"PK\x03\x04 a workbook", "Save it as CSV"),
-        ('{\n "v": 1\n}\n', "one JSON object a line"),
+        ('{\n "v": 1\n}\n' * 2, "one JSON object a line"),
         ("v,a\n1," + "x" * 5_000_000, "row of over 2 MB"),
     ],
     ids=lambda value: str(value)[:20],
