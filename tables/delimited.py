@@ -170,7 +170,7 @@ def _holding(grid: Grid, rows: Indexes, names: set[str]) -> Indexes:
     holds, known = np.zeros(len(rows), bool), pa.array(names, pa.string())
     for column in grid[rows].columns if len(rows) else ():
         holds |= as_array(pc.is_in(pc.utf8_trim_whitespace(column), known))
-    return rows[holds]
+    return rows.compress(holds)
 
 
 def _is_empty(columns: list[Any], count: int) -> NDArray[np.bool_]:
