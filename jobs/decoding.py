@@ -54,12 +54,12 @@ def decoded(
     job: Job,
     tables: StreamTableEnvironment,
     inputs: dict[str, Table],
-    watch: Callable[[str], Watcher] | None = None,
+    watch: Callable[[], Watcher] | None = None,
 ) -> dict[str, DataStream]:
     """Each input, a table of Kafka records, decoded and cut by shard."""
     columns = list(map(col, _KAFKA_COLUMNS))
     feeds = {
-        name: Feed(inputs[name], columns, _KafkaBatches(decoder, watch(name) if watch else None))
+        name: Feed(inputs[name], columns, _KafkaBatches(decoder, watch() if watch else None))
         for name, decoder in decoders(job).items()
     }
     return by_shard(job, tables, feeds)
