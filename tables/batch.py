@@ -116,8 +116,14 @@ def is_text(cells: Cells) -> bool:
     return not isinstance(cells, list) and cells.type in (pa.string(), pa.large_string())
 
 
+def is_dated(cells: Cells) -> bool:
+    return not isinstance(cells, list) and str(cells.type).startswith(("timestamp", "date"))
+
+
 def as_list(cells: Cells) -> list[Any]:
-    return cells if isinstance(cells, list) else list(cells.to_pylist())
+    if isinstance(cells, list):
+        return cells
+    return list(as_array(cells).tolist() if is_text(cells) else cells.to_pylist())
 
 
 def as_array(cells: Any) -> NDArray[Any]:

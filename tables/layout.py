@@ -27,18 +27,16 @@ _NUMBER_OR_DATE = re.compile(r"[-+]?[.,]?\d[\d\s.,:/+\-eETZ%]*")
 class Row(NamedTuple):
     last_line: int
     cells: list[str]
+    filled: int
+    numbers: int
+    is_comment: bool
 
-    @property
-    def is_comment(self) -> bool:
-        return self.cells[0].startswith(("#", "```")) and self.cells[0] != "#"
-
-    @property
-    def filled(self) -> int:
-        return len(self.cells) - self.cells.count("")
-
-    @property
-    def numbers(self) -> int:
-        return sum(bool(_NUMBER_OR_DATE.fullmatch(cell)) for cell in self.cells)
+    @classmethod
+    def of(cls, last_line: int, cells: list[str]) -> "Row":
+        filled = list(filter(None, cells))
+        numbers = len(list(filter(_NUMBER_OR_DATE.fullmatch, filled)))
+        is_comment = cells[0].startswith(("#", "```")) and cells[0] != "#"
+        return cls(last_line, cells, len(filled), numbers, is_comment)
 
 
 @dataclass(frozen=True)
@@ -125,12 +123,13 @@ def _head(file: File) -> str:
 def _rows(text: str, delimiter: str) -> list[Row]:
     """Those that are not empty."""
     rows, line = [], 0
-    for cells in split(text + "\n", delimiter, 1, _MOST_COLUMNS).rows():
+    width = min(_MOST_COLUMNS, 1 + text.count(delimiter, text.rfind("\n", 0, -1) + 1))  # A guess.
+    for cells in split(text + "\n", delimiter, width, _MOST_COLUMNS).rows():
         line += 1 + "".join(cells).count("\n")
         if delimiter == " " and cells[:1] == ["#"]:
             cells[:2] = [" ".join(cells[:2])]
         if any(cells := [cell.strip() for cell in cells]):
-            rows.append(Row(line, cells))
+            rows.append(Row.of(line, cells))
     return rows
 
 
@@ -138,7 +137,7 @@ def _header(rows: list[Row], wanted: set[str], line: int | None) -> Row | None:
     """The fullest row of words near the top. Titles, export details and comments lie above it."""
     body = [row for row in rows if not row.is_comment] or rows
     if line == 0:
-        return Row(0, [""] * mode(len(row.cells) for row in body))
+        return Row.of(0, [""] * mode(len(row.cells) for row in body))
     if line is not None:
         return next((row for row in rows if row.last_line >= line), None)
     width = sorted(row.filled for row in body)[len(body) * 9 // 10]

@@ -41,7 +41,12 @@ _DECORATIONS = (
     (r"^(-?)[$€£¥] ?| ?[$€£¥]$", r"\1"),
     (r"(\d) ?%$", r"\1e-2"),
 )
-_WITH_UNIT = r"^(?P<digits>[-+]?[\d.,' ]*\d(?:[eE][-+]?\d+)?) ?(?P<unit>[\pL°][\pL°/ ]{0,15}[23]?)$"
+# A class of all of Unicode's letters would take milliseconds to compile, at each use.
+LETTER = r"a-zA-Z°μ\x{c0}-\x{7ff}"
+_WITH_UNIT = (
+    r"^(?P<digits>[-+]?[\d.,' ]*\d(?:[eE][-+]?\d+)?) ?"
+    rf"(?P<unit>[{LETTER}][{LETTER}/ ]{{0,15}}[23]?)$"
+)
 
 
 class Numbers:
@@ -122,7 +127,7 @@ class Numbers:
         key = name, batch.delimiter
         if known := self._decimal or self._marks.get(key):
             return known
-        marked = cells.filter(pc.or_(*(pc.match_substring(cells, mark) for mark in ".,")))
+        marked = cells.filter(pc.match_substring_regex(cells, "[.,]"))
         digits = marked[:SAMPLE_CELLS] if is_bare else _digits(marked[:SAMPLE_CELLS])
         if not len(digits := digits.filter(pc.match_substring_regex(digits, ANY_NUMBER))):
             return "."

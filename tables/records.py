@@ -12,7 +12,7 @@ from densiflow.schemas import cells
 from densiflow.schemas.mapping import DEFAULT_STREAM, pluck, stream_names
 from densiflow.schemas.messages import DeadLetter
 from densiflow.schemas.times import Floats
-from densiflow.tables.batch import Batch, as_list, find
+from densiflow.tables.batch import Batch, as_list, find, is_dated
 from densiflow.tables.blocks import dead_letters, problems_of
 from densiflow.tables.json_rows import encode_row
 from densiflow.tables.table import Table
@@ -108,8 +108,8 @@ class RecordReader:
             ):
                 for row, value in self._misread(batch, name):
                     changes[row][name] = value
-        if self._time:
-            for row, text in _misread_times(as_list(batch.cells(self._time.name)), times):
+        if self._time and not is_dated(written := batch.cells(self._time.name)):
+            for row, text in _misread_times(as_list(written), times):
                 changes[row][self._time.name] = text
         values = list(map(batch.record, range(len(batch))))
         for row in changes.keys() - batch.problems.keys():
@@ -123,7 +123,8 @@ class RecordReader:
         written = as_list(batch.cells(name))
         if name in self._keys or self._table.kind(name) != "number":
             read = self._table.values(name, batch, is_key=name in self._keys)
-            return [(row, new) for row, new in enumerate(read) if new != written[row]]
+            changed = () if read == written else enumerate(read)
+            return [(row, new) for row, new in changed if new != written[row]]
         words, refused = cells.Problems(), cells.Problems()
         column = self._table.numbers(name, batch, words, strict=False)
         meant = cells.numbers(column, name, words, largest=np.inf, required=False)

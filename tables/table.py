@@ -18,6 +18,7 @@ from densiflow.schemas.times import Floats
 from densiflow.tables.batch import Batch, File, Remarks, as_array, as_list, find, fold, is_text
 from densiflow.tables.numbers import (
     ANY_NUMBER,
+    LETTER,
     MISSING_NUMBER,
     OTHER_MARK,
     SAMPLE_CELLS,
@@ -213,6 +214,11 @@ class Table:
 
 def _kind_of(sample: list[Any]) -> Kind:
     words = pc.utf8_trim_whitespace(texts(sample).drop_null())
+    if (
+        len(words) == len(sample)
+        and pc.all(pc.match_substring_regex(words, r"^-?(0|[1-9]\d*)(\.\d+)?$")).as_py()
+    ):
+        return "number"  # The usual case, told quickly.
     words = words.filter(pc.invert(pc.match_substring_regex(words, MISSING_NUMBER)))
     others = [value for value in sample if type(value) is not str]
     if not len(words) and not others:
@@ -230,7 +236,9 @@ def _kind_of(sample: list[Any]) -> Kind:
     if pc.any(pc.match_substring_regex(digits, r"^0\d+$")).as_py():
         return "text"  # Codes, such as 00501.
     varied = len(set(others)) + len(digits.unique()) > _FEW_NUMBERS
-    is_spaced = pc.any(pc.match_substring_regex(words, r"\d[\pZ°]+\pL")).as_py()
+    is_spaced = pc.any(
+        pc.match_substring_regex(words, rf"\d[ \x{{a0}}\x{{202f}}°]+[{LETTER}]")
+    ).as_py()
     bases = Counter[str]()
     for suffix, count in Counter(as_array(suffixes)).items():
         # Two such signs make it a unit: 124 ms is a quantity, and 4WD, 12A and 2 years are not.

@@ -3,6 +3,7 @@
 import re
 import reprlib
 from functools import cached_property
+from itertools import chain, islice
 from typing import Any
 
 import numpy as np
@@ -14,7 +15,7 @@ from densiflow.schemas import times
 from densiflow.schemas.cells import Problems, texts
 from densiflow.schemas.errors import UserError
 from densiflow.schemas.times import MILLISECONDS, ORDERS, Floats
-from densiflow.tables.batch import Batch, Cells, as_array, as_list
+from densiflow.tables.batch import Batch, Cells, as_array, as_list, is_dated
 from densiflow.tables.table import Table
 
 _DAY = 86_400_000
@@ -41,7 +42,7 @@ class TimeColumn:
 
     def read(self, batch: Batch, problems: Problems) -> Floats:
         cells = self._cells(batch)
-        if not isinstance(cells, list) and str(cells.type).startswith(("timestamp", "date")):
+        if is_dated(cells):
             values = times.from_timestamps(cells)
         elif "%" in self._format:
             values = _by_pattern(_as_text(cells), self._format)
@@ -115,7 +116,7 @@ class TimeColumn:
         if self._format in ORDERS:
             return self._format
         fits, example = dict.fromkeys(ORDERS, 0), None
-        for batch in self._table.batches():
+        for batch in chain([self._table.head], islice(self._table.batches(), 1, None)):
             for date in times.dates_in(texts(self._cells(batch))):
                 readings = times.readings(date)
                 for order in readings:
