@@ -95,7 +95,7 @@ def _reader(file: File, wanted: list[str]) -> Reader:
         return partial(_parquet_batches, file)
     with file.text("replace") as text:
         lines = map(str.strip, text.read(2**16).split("\n"))
-    content = [line for line in lines if line and not line.startswith(COMMENTS)][:3]
+    content = [line for line in lines if line and not line.encode().startswith(COMMENTS)][:3]
     is_json = "".join("".join(content).split()).startswith(("{", "[{", "[]", "[[{"))
     if file.reading.delimiter is None and (is_json or any(c.startswith('{"') for c in content)):
         return JsonRows(file, wanted)

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from densiflow.schemas import cells
+from densiflow.schemas.codecs.envelopes import unwrap
 from densiflow.schemas.mapping import DEFAULT_STREAM, pluck, stream_names
 from densiflow.schemas.messages import DeadLetter
 from densiflow.schemas.times import Floats
@@ -99,32 +100,35 @@ class RecordReader:
         return list(values.tolist())
 
     def _mended(self, batch: Batch, times: Floats) -> list[bytes]:
-        """As they are, but for spelled numbers and times, untidy keys and codes for missing."""
+        """As they are, but for spelled numbers and times, untidy names and codes for missing."""
         table, changes = self._table, defaultdict[int, dict[str, Any]](dict)
-        for name in table.names:
-            is_spelled = str in set(map(type, table.sample(name))) and table.kind(name) == "number"
-            if name not in self._text and (
-                is_spelled or name in self._keys or table.reading.missing
-            ):
-                for row, value in self._misread(batch, name):
-                    changes[row][name] = value
+        for name in filter(self._may_be_misread, table.names):
+            for row, value in self._misread(batch, name):
+                changes[row][name] = value
         if self._time and not is_dated(written := batch.cells(self._time.name)):
             for row, text in _misread_times(as_list(written), times):
                 changes[row][self._time.name] = text
         values = list(map(batch.record, range(len(batch))))
         for row in changes.keys() - batch.problems.keys():
-            document = json.loads(values[row])
+            document = unwrap(json.loads(values[row]), table.names)
             for path, value in changes[row].items():
                 _put(document, path, value)
             values[row] = json.dumps(document).encode()
         return values
+
+    def _may_be_misread(self, name: str) -> bool:
+        table = self._table
+        words = [cell for cell in table.sample(name) if type(cell) is str]
+        is_name = name in self._keys or len(set(words)) < len(words) / 2
+        is_spelled = bool(words) and table.kind(name) == "number"
+        return name not in self._text and (is_name or is_spelled or bool(table.reading.missing))
 
     def _misread(self, batch: Batch, name: str) -> list[tuple[int, Any]]:
         written = as_list(batch.cells(name))
         if name in self._keys or self._table.kind(name) != "number":
             read = self._table.values(name, batch, is_key=name in self._keys)
             changed = () if read == written else enumerate(read)
-            return [(row, new) for row, new in changed if new != written[row]]
+            return [(row, new) for row, new in changed if new != written[row] != ""]
         words, refused = cells.Problems(), cells.Problems()
         column = self._table.numbers(name, batch, words, strict=False)
         meant = cells.numbers(column, name, words, largest=np.inf, required=False)

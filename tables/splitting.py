@@ -113,10 +113,11 @@ class Splitter:
         most = 2 * width + 64
         # An open quote swallows the empty row that is added here.
         grid = split(piece + "\n", self.delimiter, width, most)
-        if len(grid) != piece.count("\n") + 1:
-            piece = self._closed(piece)
-            grid = split(piece + "\n", self.delimiter, width, most)
-        self.line += piece.count("\n")
+        if len(grid) != (lines := piece.count("\n")) + 1:
+            if (closed := self._closed(piece)) != piece:
+                grid = split(closed + "\n", self.delimiter, width, most)
+            lines = closed.count("\n")
+        self.line += lines
         return grid[:-1]
 
     def _tidy(self, piece: str) -> str:

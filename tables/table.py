@@ -69,7 +69,8 @@ class Table:
         """Each part of the table that lacks an optional column, with that column."""
         self._first = reader(files[0])
         self.reading = reading = files[0].reading
-        if (head := next(self.batches(), None)) is None:
+        self._begun = iter([begun := self._read()])
+        if (head := next(begun, None)) is None:
             raise UserError(f"{name} has no data rows.")
         self.head: Batch = head
         self.names = head.names()
@@ -83,6 +84,11 @@ class Table:
         self._sought: set[str] = set()
 
     def batches(self) -> Iterator[Batch]:
+        """From the first row. The first pass to get that far goes on from where `head` ended."""
+        yield self.head
+        yield from next(self._begun, islice(self._read(), 1, None))
+
+    def _read(self) -> Iterator[Batch]:
         remarks, first = Remarks(), 1
         sizes = np.cumsum([0, *(file.path.stat().st_size for file in self._files)])
         for place, file in enumerate(self._files):
@@ -91,7 +97,7 @@ class Table:
                 if names not in (None, names := list(batch.columns)):
                     part = f"the table from row {first} of {file.name}"
                 batch.numbers = np.arange(first, first := first + len(batch))
-                batch.file, batch.part = file.name if sizes.size > 2 else self.name, part
+                batch.file, batch.part = file.name, part
                 self.rows = max(self.rows, first - 1)
                 self.share_read = (sizes[place] + file.bytes_read()) / sizes[-1]
                 yield batch

@@ -3,7 +3,6 @@
 import re
 import reprlib
 from functools import cached_property
-from itertools import chain, islice
 from typing import Any
 
 import numpy as np
@@ -116,7 +115,7 @@ class TimeColumn:
         if self._format in ORDERS:
             return self._format
         fits, example = dict.fromkeys(ORDERS, 0), None
-        for batch in chain([self._table.head], islice(self._table.batches(), 1, None)):
+        for batch in self._table.batches():
             for date in times.dates_in(texts(self._cells(batch))):
                 readings = times.readings(date)
                 for order in readings:

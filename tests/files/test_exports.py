@@ -1,12 +1,14 @@
 """Monitoring tools' exports give the plain file's rows, to the file commands and through `feed`."""
 
 import json
+from base64 import b64encode
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 import pandas as pd
 import pytest
 
+from densiflow.schemas.codecs.envelopes import unwrap
 from densiflow.schemas.codecs.json import decode_json
 from densiflow.schemas.errors import UserError
 from densiflow.schemas.mapping import Mapping, numbered_rows, pluck
@@ -65,6 +67,15 @@ def by_hour(row):
     return {"host": row["host"], "Date": row["t"][:10], "Hour": int(row["t"][11:13]), "v": row["v"]}
 
 
+def enveloped(row):
+    decimal = {"name": "org.apache.kafka.connect.data.Decimal", "parameters": {"scale": "2"}}
+    schema = {"type": "struct", "fields": [{"field": "v", "type": "bytes"} | decimal]}
+    return {
+        "schema": schema,
+        "payload": row | {"v": b64encode((row["v"] * 100).to_bytes(3)).decode()},
+    }
+
+
 FIRST, SECOND = rows()[:20], rows()[20:]
 ANNOTATIONS = "#group,false,true,false\n#datatype,string,dateTime,double\n"
 EXPORTS = {
@@ -101,6 +112,8 @@ EXPORTS = {
         {},
     ),
     "arrays in lines": (as_json_lines([rows()[n : n + 4] for n in range(0, 40, 4)]), {}),
+    "Kafka Connect's envelope": (as_json_lines(map(enveloped, rows())), {}),
+    "the same, with Kibana's times": (as_json_lines(map(enveloped, rows(kibana))), {}),
     "one of two lists": (json.dumps({"old": FIRST, "new": rows()}), {"rows": "new"}),
 }
 
@@ -115,7 +128,7 @@ def blocks_and_records(paths, mapping, **reading):
         blocks, letters = zip(*BlockReader(table, mapping), strict=True)
     with open_table(paths, Reading(**reading), [*mapping.keys, mapping.time]) as table:
         sent = list(RecordReader(table, Fields(mapping.keys, mapping.time, [])))
-    documents = decode_json([value for batch in sent for value in batch.values], {})
+    documents = list(map(unwrap, decode_json([v for batch in sent for v in batch.values], {})))
     start = numbered_rows(pd.RangeIndex(len(documents)).to_numpy())
     as_job = mapping.value_block(start, lambda path: pluck(documents, path), {})
     assert [key.decode() for batch in sent for key in batch.keys] == as_job.streams.tolist()

@@ -82,6 +82,7 @@ SAVED = {
     "json lines, edited": "\ufeff// a note\r\n" + as_json_lines(ROWS).replace("\n", "\r\n\r\n"),
     "json text": as_json_lines([row | {"latency": str(row["latency"])} for row in ROWS]),
     "json array": json.dumps(ROWS, indent=2),
+    "json document, pasted": f"```json\n// a note\n{json.dumps({'rows': ROWS}, indent=2)}\n```\n",
     "parquet": as_parquet(),
     "parquet, gzip": gzip.compress(as_parquet()),
 }
@@ -199,6 +200,9 @@ def test_stray_rows_are_named():
         (as_parquet()[:-20], "cut short"),
         (b"PK\x03\x04 a workbook", "Save it as CSV"),
         ('{\n "v": 1\n}\n' * 2, "one JSON object a line"),
+        ('{\n "rows": [{"v": 1},]\n}', "line 2 column"),
+        ("v,a\n" + "1,2\n" * 300 + "1," + "x" * 5_000_000, "row of over 2 MB"),
+        ('v,a\n1,"' + "x\n" * 3_000_000 + '"', "quote on line 2"),
         ("v,a\n1," + "x" * 5_000_000, "row of over 2 MB"),
     ],
     ids=lambda value: str(value)[:20],
