@@ -1,7 +1,11 @@
-"""Readies one of Flink's Python worker processes."""
+"""Readies one of Flink's Python worker processes.
+
+Each reach into a library's internals first checks that its target is still there.
+"""
 
 import builtins
 import gc
+import inspect
 import os
 import threading
 from typing import Any
@@ -14,7 +18,10 @@ _OBJECTS_PER_COLLECTION = 200_000
 
 def restore_print() -> None:
     """PyFlink's workers wrap `print`, and numba then fails to load. Their log still gets it."""
-    builtins.print = getattr(getattr(print, "__self__", None), "_print", print)
+    if inspect.ismethod(print):
+        original = getattr(print.__self__, "_print", None)
+        _require(inspect.isbuiltin(original), "PyFlink's CustomPrint._print")
+        builtins.print = original  # type: ignore[assignment]
 
 
 def use_one_thread() -> None:
@@ -35,6 +42,7 @@ def free_batches_at_once() -> None:
     import pandas as pd
 
     if not isinstance(pd.Series.dt, property):
+        _require(inspect.isclass(pd.Series.dt), "pandas' accessor class behind Series.dt")
         pd.Series.dt = property(pd.Series.dt)
 
 
@@ -47,4 +55,15 @@ def skip_state_sampling() -> None:
         sampler.tracked_thread = threading.current_thread()
         statesampler.set_current_tracker(sampler)  # Metrics are found through it.
 
+    replaced = vars(statesampler.StateSampler).get("start")
+    uses = replaced.__code__.co_names if inspect.isfunction(replaced) else ()
+    _require({"tracked_thread", "set_current_tracker"} <= {*uses}, "Beam's StateSampler.start")
     statesampler.StateSampler.start = start
+
+
+def _require(found: bool, target: str) -> None:
+    if not found:
+        raise RuntimeError(
+            f"Densiflow relies on {target}, which this version of it has changed. "
+            "Install the versions that Densiflow's own package asks for."
+        )

@@ -52,7 +52,7 @@ class StreamModels(Protocol):
         """Counts one sweep, and forgets the streams that have been idle too long."""
 
     def adopt(self, shard: Shard, estimators: Iterable[tuple[str, Any]]) -> None:
-        """Stores and counts these streams' estimators, in a shard that has no streams yet."""
+        """Stores and counts these estimators, retuned, in a shard that has none."""
 
 
 @dataclass(slots=True)
@@ -124,7 +124,7 @@ class Models(ABC, Generic[M]):
 
     def hold(self, kept: Kept[M]) -> None:
         """Caches the model at its present size, and drops the least recently used to make room."""
-        size = kept.model.nbytes + _OVERHEAD_BYTES
+        size = kept.model.nbytes + len(kept.stream) + PAGE_BYTES + _OVERHEAD_BYTES
         self._room -= size - kept.cached_bytes
         kept.cached_bytes = size
         self._cache[kept.stream] = kept

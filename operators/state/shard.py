@@ -64,7 +64,9 @@ class Shard:
     def __init__(self, data: Store, seen: Store, fixed: dict[str, Any]) -> None:
         self.data = data
         self.seen = seen
-        self.header = self.read("header", HEADER, lambda: Header(fixed))
+        stored = data.get("header")
+        self.is_new = stored is None
+        self.header = Header(fixed) if stored is None else HEADER.unpack(stored)
         check_fit(self.header.fixed, fixed)
 
     @classmethod

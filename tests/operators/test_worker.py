@@ -1,7 +1,12 @@
+import builtins
 import gc
 import weakref
 
 import pandas as pd
+import pytest
+from apache_beam.runners.worker import statesampler
+from apache_beam.utils.counters import CounterFactory
+from pyflink.fn_execution.beam.beam_sdk_worker_main import CustomPrint
 from pyflink.table import DataTypes
 from pyflink.table.utils import tz_convert_from_internal
 
@@ -21,3 +26,28 @@ def test_a_batch_is_freed_without_the_collector(monkeypatch):
     finally:
         gc.enable()
     assert local[0] == pd.Timestamp(1000, unit="ms", tz="UTC")
+
+
+def test_print_is_unwrapped_and_a_moved_wrapper_is_an_error(monkeypatch):
+    original, wrapper = print, CustomPrint(print)
+    monkeypatch.setattr(builtins, "print", wrapper.print)
+    worker.restore_print()
+    worker.restore_print()
+    assert print is original
+    builtins.print = wrapper.print
+    del wrapper._print
+    with pytest.raises(RuntimeError, match="CustomPrint"):
+        worker.restore_print()
+
+
+def test_a_sampler_starts_no_thread_and_a_moved_one_is_an_error(monkeypatch):
+    monkeypatch.setattr(statesampler.StateSampler, "start", statesampler.StateSampler.start)
+    worker.skip_state_sampling()
+    worker.skip_state_sampling()
+    sampler = statesampler.StateSampler("stage", CounterFactory())
+    sampler.start()
+    assert statesampler.get_current_tracker() is sampler and not sampler.started
+    statesampler.set_current_tracker(None)
+    statesampler.StateSampler.start = lambda _: None
+    with pytest.raises(RuntimeError, match="StateSampler"):
+        worker.skip_state_sampling()

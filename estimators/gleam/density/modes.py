@@ -42,7 +42,7 @@ def _counting_step(boxes: Floats) -> float:
     if boxes.shape[1] < 3 or boxes[WEIGHT].sum() < COUNTS_SHARE:
         return 0.0
     gaps = np.diff(np.sort(boxes[CENTRE]))
-    single = gaps <= 1.01 * gaps.min()
+    single = (gaps <= 1.01 * gaps.min()) & (gaps > boxes[HALF_WIDTH].min())
     return float(gaps.min()) if (single[1:] & single[:-1]).any() else 0.0
 
 

@@ -91,7 +91,8 @@ def _warped(means: Floats, covariances: Floats, warps: list[Warp]) -> tuple[Floa
     """Each cell's mean, covariance and log-Jacobian. A logarithm takes cells as lognormal."""
     families, origin, scale = np.array([astuple(warp) for warp in warps]).T
     u, logs = (means - origin) / scale, families == LOG
-    relative = np.einsum("kii->ki", covariances) / scale**2 / np.where(logs, u, 1.0) ** 2
+    with np.errstate(over="ignore"):  # A cell that far out has no relative spread.
+        relative = np.einsum("kii->ki", covariances) / scale**2 / np.where(logs, u, 1.0) ** 2
     variance = np.where(logs, np.log1p(relative), relative)
     log_u = np.where(logs, np.log(np.where(logs, u, 1.0)) - variance / 2, 0.0)
     slopes = np.sqrt((variance + 1e-300) / (relative + 1e-300)) / np.abs(

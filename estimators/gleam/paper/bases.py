@@ -50,6 +50,7 @@ class Sample(msgspec.Struct, frozen=True, tag="sample"):
 
     def check_stored(self) -> None:
         require_moderate(self.points, "a sampled value")
+        require(self.threshold > 0 and (self.keys >= 0).all(), "a sample's keys are out of range")
         require(0 <= self.weight < LARGEST_WEIGHT, "a sample's weight is out of range")
 
     @property

@@ -10,6 +10,7 @@ import numpy as np
 from densiflow.estimators.gleam.numerics import Floats, compiled
 from densiflow.estimators.gleam.summaries.summary import (
     LARGEST_SSE,
+    LARGEST_WEIGHT,
     Mappable,
     require_moderate,
 )
@@ -32,6 +33,7 @@ class Axes(msgspec.Struct, frozen=True):
 
     def check_stored(self) -> None:
         require(np.abs(self.components).max() < 2, "the axes are not of unit length")
+        require(0 <= self.weight < LARGEST_WEIGHT, "the axes' weight is out of range")
         require_moderate(self.mean, "the axes' mean")
         require_moderate(self.singular_values, "the axes' spread", LARGEST_SSE)
 
