@@ -8,25 +8,29 @@ from itertools import repeat
 import numpy as np
 
 from densiflow.reports.report import ClassifyReport, DensityReport
-from densiflow.schemas.messages import Prediction, Score
+from densiflow.schemas.messages import Alert, Prediction, Score
 
-FEATURE_BLOCK = 100_000
+BLOCK_ROWS = 100_000
+ROWS_PER_INCIDENT = 10_000
 
 
 def block(kind, names, start, random):
-    p = random.random(FEATURE_BLOCK)
-    about = (
-        range(start, start + FEATURE_BLOCK),
-        names[random.integers(len(names), size=FEATURE_BLOCK)].tolist(),
-        range(1_767_225_600_000 + start, 2**62),
-    )
+    """The streams report in turn, once a minute."""
+    p, rows = random.random(BLOCK_ROWS), np.arange(start, start + BLOCK_ROWS)
+    times = 1_767_225_600_000 + 60_000 * (rows // len(names))
+    about = rows.tolist(), names[rows % len(names)].tolist(), times.tolist()
     none, ok = repeat(None), repeat("ok")
     if kind == "classify":
         return list(map(Prediction, *about, (p * 7).astype(int).tolist(), p.tolist(), none, ok))
-    values = random.normal(size=FEATURE_BLOCK).tolist()
-    return list(
-        map(Score, *about, values, values, p.tolist(), (p < 0.001).tolist(), none, none, ok)
-    )
+    values = random.normal(100, 5, BLOCK_ROWS).tolist()
+    judged = p.tolist(), p.tolist(), (p < 0.001).tolist(), none, none, ok
+    band = (random.normal(centre, 1, BLOCK_ROWS).tolist() for centre in (100, 85, 115))
+    scores = list(map(Score, *about, values, *judged, *band))
+    incidents = BLOCK_ROWS // ROWS_PER_INCIDENT
+    return scores + [
+        Alert(s.id, s.stream, s.time, "closed", "spike", str(s.id), s.time, 1 / s.p_value, 900, 100)
+        for s in map(scores.__getitem__, random.integers(BLOCK_ROWS, size=incidents))
+    ]
 
 
 def peak_mb():
@@ -39,19 +43,20 @@ def main(kind, streams, rows=10_000_000):
     report = (ClassifyReport if kind == "classify" else DensityReport)("bench")
     messages, spent = block(kind, names, 0, random), 0.0
     before = peak_mb()
-    for start in range(0, rows, FEATURE_BLOCK):
+    for start in range(0, rows, BLOCK_ROWS):
         del messages
         messages = block(kind, names, start, random)
-        started = time.perf_counter()
+        started = time.process_time()
         report.add(messages)
-        spent += time.perf_counter() - started
-    started = time.perf_counter()
+        spent += time.process_time() - started
+    started = time.process_time()
     page = report.html()
     print(
-        f"{kind}, {streams:,} streams: {rows / spent / 1e6:.2f}M rows/s, "
+        f"{kind}, {streams:,} streams: {rows / spent / 1e6:.2f}M rows per CPU second, "
         f"{peak_mb() - before:.0f} MB more at the peak, "
-        f"a page of {len(page) / 1e6:.1f} MB in {time.perf_counter() - started:.2f} s"
+        f"a page of {len(page) / 1e6:.1f} MB in {time.process_time() - started:.2f} CPU seconds"
     )
+    return page
 
 
 if __name__ == "__main__":

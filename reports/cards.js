@@ -53,13 +53,14 @@ function placeAxis(axis, letter, traces) {
   }
   if (axis.scale) {
     Object.assign(axis, { tickvals: axis.scale.ticks.map(place), ticktext: axis.scale.labels });
-    axis.title.text += " (compressed)";
+    axis.title.text = `${axis.title.text ?? ""} (compressed)`;
   }
   Object.assign(axis, { autorange: !axis.range, fixedrange: !axis.zoom });
 }
 
 function plot(section, figure, zooms) {
   const { data, layout } = structuredClone(figure);
+  if (narrow.matches) Object.assign(layout, layout.narrow);
   const { xaxis, yaxis } = layout;
   xaxis.range = zooms[0] ?? xaxis.range;
   yaxis.range = zooms[1] ?? yaxis.range;
@@ -129,9 +130,9 @@ function newCard(card) {
     reset: button("reset", "Reset zoom", () => resetZoom(section)),
   });
   const zoomable = touched && card.figure?.layout.xaxis.zoom ? [section.zoom] : [];
-  const tools = card.figure ? [section.reset, ...zoomable, button("save", "Save PNG", save)] : [];
-  const head = element("div", "head", element("h3", "", card.title), section.legend, element("div", "tools", ...tools));
-  section.append(head, section.reading, section.body);
+  const tools = card.figure ? [section.reset, ...zoomable, button("save", "PNG", save)] : [];
+  const head = element("div", "head", element("h3", "", card.title), section.legend);
+  section.append(element("div", "top", head, element("div", "tools", ...tools)), section.reading, section.body);
   return section;
 }
 
@@ -148,7 +149,7 @@ function drawCard(section, card, windows) {
   if (card.figure) {
     const zooms = ["xaxis", "yaxis"].map((name) => zoomOf(card.figure.layout[name], windows));
     section.reset.hidden = !zooms.some(Boolean);
-    if (changed(section.body, [card.figure, zooms])) plot(section, card.figure, zooms);
+    if (changed(section.body, [card.figure, zooms, narrow.matches])) plot(section, card.figure, zooms);
   } else if (!card.table) drawCards(section.body, card.parts, windows);
   else if (changed(section.body, card.table)) section.body.replaceChildren(newTable(card.table));
 }

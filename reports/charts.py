@@ -6,7 +6,7 @@ cards.js places them, and reads these additions:
 - an axis's `zoom` names its zoom, which axes of the same name share; without one it is fixed
 - an axis's `scale` compresses it (scales.py), and `fit` fits it to the points in view
 - a trace's `links` hold the stream and incident that a click on each point opens
-- the layout's `spans` are shaded
+- the layout's `spans` are shaded, and its `narrow` replaces parts of it on a narrow screen
 """
 
 import html
@@ -27,6 +27,7 @@ BLUE, ORANGE, GREEN, RED, PURPLE = "#2563b8", "#e08a1e", "#178a72", "#d1352b", "
 INK, GREY, GRID = "#1d2733", "#8793a2", "#e9edf2"
 PALETTE = (BLUE, ORANGE, GREEN, PURPLE, "#d4679f", "#58b4dd", "#8c6239", "#b5b832")
 FONT = 'system-ui, -apple-system, "Segoe UI", Roboto, "Liberation Sans", sans-serif'
+MARGIN = {"l": 4, "r": 10, "t": 8, "b": 4}
 
 Trace = dict[str, Any]
 _BURST_MS = 60_000
@@ -87,7 +88,7 @@ def numbers(values: ArrayLike) -> list[float | None]:
 
 def axis(title: str = "", **settings: Any) -> dict[str, Any]:
     return {
-        "title": {"text": text(title), "standoff": 8},
+        "title": {"text": text(title), "standoff": 8} if title else {},
         "gridcolor": GRID,
         "zeroline": False,
         "automargin": True,
@@ -122,7 +123,7 @@ def figure(
             "xaxis": x,
             "yaxis": y,
             "height": height,
-            "margin": {"l": 4, "r": 10, "t": 8, "b": 4},
+            "margin": MARGIN,
             "font": {"family": FONT, "size": 12, "color": INK},
             "showlegend": False,
             "hovermode": "closest",
@@ -164,7 +165,7 @@ class Clock:
         return list(whole.astype(np.int64).tolist())
 
     def axis(self, **settings: Any) -> dict[str, Any]:
-        settings = {"zoom": self.zoom, **settings}
+        settings = {"zoom": self.zoom, "tickangle": 0, **settings}
         if self.timed:
             return axis(type="date", hoverformat="%Y-%m-%d %H:%M:%S UTC", **settings)
         return axis(self.counted, type="linear", hoverformat=",.0f", **settings)

@@ -1,6 +1,7 @@
 // The parts that the page is made of. Text enters the document only as text nodes, never as markup.
 "use strict";
 
+const narrow = matchMedia("(max-width: 900px)");
 const find = (selector) => document.querySelector(selector);
 const whole = (count) => count.toLocaleString("en");
 const streamTitle = (name) => name || "(no key)";

@@ -1,6 +1,5 @@
 // Draws a `Page` of views.py, from the document's own data or from live.js.
 
-const narrow = matchMedia("(max-width: 900px)");
 // How many lines a list starts with, and how many more each click shows.
 const FIRST_ITEMS = narrow.matches ? 3 : 50;
 const MORE_ITEMS = narrow.matches ? 10 : 100;
@@ -28,8 +27,8 @@ function choose(stream, incident = null) {
 }
 
 function newItem({ stream, badge, tone, lines, incident }, current) {
-  const made = button("item", element("span", "name", streamTitle(stream)), () => choose(stream, incident));
-  made.append(element("span", "badge", badge), ...lines.map((line) => element("span", "line", line)));
+  const made = button("item", element("span", "badge", badge), () => choose(stream, incident));
+  made.append(element("span", "name", streamTitle(stream)), ...lines.map((line) => element("span", "line", line)));
   made.key = JSON.stringify([stream, incident]);
   made.dataset.tone = tone;
   made.setAttribute("aria-current", stream === current && (incident === null || incident === address.get("incident")));
@@ -149,5 +148,6 @@ async function openReport() {
 
 find("#search").addEventListener("input", ({ target }) => address.set({ search: target.value || null }));
 addEventListener("hashchange", draw);
+narrow.addEventListener("change", draw);
 if (live) follow();
 else openReport();

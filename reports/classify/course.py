@@ -24,7 +24,10 @@ _COLOURS = dict(zip(EVENT_NAMES, (ORANGE, PURPLE, RED, GREY), strict=True))
 _SLICES = 60
 _FEWEST_PER_SLICE = 25
 # These charts are read one above the other, so their plots start at the same place.
-_ALIGNED = {"l": 96, "r": 10, "t": 8, "b": 4}
+_ALIGNED: dict[str, Any] = {
+    "margin": charts.MARGIN | {"l": 115},
+    "narrow": {"margin": charts.MARGIN},
+}
 
 
 def cards(pair: Pair) -> list[Card]:
@@ -70,7 +73,7 @@ def _accuracy(pair: Pair, clock: Clock, axis: dict[str, Any]) -> list[Card]:
         legend.append(Key("The estimate's range", tint(BLUE, 0.25)))
     y = charts.axis(tickformat=".1~%", maxallowed=1.01)
     reading = "The estimate uses no target labels, so it misses a change that only they would show."
-    figure = charts.figure(traces, axis, y, 230, hovermode="x", margin=_ALIGNED)
+    figure = charts.figure(traces, axis, y, 230, hovermode="x", **_ALIGNED)
     return [Card("Accuracy", reading, figure, legend=legend, wide=True)]
 
 
@@ -89,7 +92,7 @@ def _drifts(pair: Pair, clock: Clock, axis: dict[str, Any]) -> list[Card]:
     shown, total = sum(map(len, pair.events.values())), sum(pair.event_counts.values())
     reading = "Each diamond is a change that was detected, and each tick a new model."
     reading += f" Shown: {whole(shown)} of {whole(total)}." * (shown < total)
-    figure = charts.figure(traces, axis, y_axis, 160, margin=_ALIGNED)
+    figure = charts.figure(traces, axis, y_axis, 160, **_ALIGNED)
     return [Card("Drift timeline", reading, figure, wide=True)]
 
 
@@ -148,5 +151,5 @@ def _class_mix(pair: Pair) -> list[Card]:
         choice = "the latest" if pair.live else "a random"
         reading += f" From {choice} {whole(kept)} of {whole(total)} rows."
     axis = clock.axis(zoom="time" if clock.timed else "target")
-    figure = charts.figure(traces, axis, y, 220, hovermode="x unified", margin=_ALIGNED)
+    figure = charts.figure(traces, axis, y, 220, hovermode="x unified", **_ALIGNED)
     return [Card("Predictions over time", reading, figure, legend=list(bands), wide=True)]

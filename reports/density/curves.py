@@ -36,7 +36,7 @@ class Frame:
 
     @classmethod
     def around(cls, marginals: list[Marginal], values: Floats, step: float) -> "Frame":
-        """Shows the last density, the core of the earlier ones, and the bulk of the values.
+        """Shows the bulk of the values, and the core of each density.
 
         It zooms in no further than `step`, which is how finely the values are spaced.
         """
@@ -44,12 +44,13 @@ class Frame:
         step = step if len(values) else _flat_at_zero(marginals[-1])
         ends = np.percentile(bulk, [1, 99])
         scale = Scale.fitting(bulk, ends[0], ends[1], _LONG_TAIL, step)
-        shown = [np.percentile(bulk, [0.5, 99.5]), np.median(bulk) + np.array([-2, 2]) * step]
-        # A young density has wide tails, which would squeeze the later ones.
-        shown += [_quantile(marginal, np.array([0.05, 0.95])) for marginal in marginals]
-        shown += [_quantile(marginal, np.array([0.01, 0.99])) for marginal in marginals[-1:]]
-        places = scale.place(np.concatenate(shown))
-        margin = (np.ptp(places) or abs(places[0]) or 1) / 10
+        cores = [np.percentile(bulk, [3, 97]), np.median(bulk) + np.array([-2, 2]) * step]
+        cores += [_quantile(marginal, np.array([0.05, 0.95])) for marginal in marginals]
+        core = scale.place(np.concatenate(cores))
+        # A long tail, or an incident, would squeeze the core flat.
+        reach = core.min() - np.ptp(core) / 2, core.max() + np.ptp(core) / 2
+        places = np.r_[core, scale.place(np.percentile(bulk, [0.2, 99.8])).clip(*reach)]
+        margin = (np.ptp(places) or abs(places[0]) or 1) / 14
         low, high = places.min() - margin, places.max() + margin
         zero = float(scale.place(0))
         from_zero = bool(len(values) and values.min() >= 0 and low < zero)

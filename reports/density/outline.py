@@ -26,6 +26,7 @@ class Outline:
         self._streams, self._favoured = streams, favoured
         self._budget, self._most = budget, most
         self._chunks: list[Columns] = []
+        self._is_sorted = True
         self._width = 1
         self._fresh_rows = 0
 
@@ -40,22 +41,25 @@ class Outline:
         self._width = values.shape[1]
         order, _ = group(rows.codes)
         block = taken({"code": rows.codes, "ordinal": rows.ordinals, "value": values}, order)
-        chosen = order[self.shaping(block, self._most)]
+        # In order of arrival, which is the quickest in which to read them.
+        chosen = np.sort(order[self.shaping(block, self._most)])
         self._chunks.append({"code": rows.codes[chosen].astype(np.int32), **read(chosen)})
+        self._is_sorted = False
         self._fresh_rows += len(chosen)
-        if self._fresh_rows > 2 * self.buckets * len(self._streams) + self._most:
+        if self._fresh_rows > self.buckets * len(self._streams) + self._most:
             allowances = np.full(len(self._streams), self.buckets)
             allowances[self._favoured()] = max(self.buckets, self._most // (4 * self._width**2))
             kept = self.all()
-            self._chunks = [taken(kept, self.shaping(kept, allowances[kept["code"]]))]
+            self._chunks = [_moved(kept, self.shaping(kept, allowances))]
             self._fresh_rows = 0
 
     def all(self) -> Columns:
         """By stream, and within a stream in order of arrival."""
-        if len(self._chunks) > 1:
+        if not self._is_sorted:
+            self._is_sorted = True
             rows = joined(self._chunks)
             order, _ = group(rows["code"])
-            self._chunks = [{name: rows.pop(name)[order] for name in list(rows)}]
+            self._chunks = [_moved(rows, order)]
         return self._chunks[0] if self._chunks else {}
 
     def of(self, code: int) -> Columns:
@@ -65,7 +69,7 @@ class Outline:
         return taken(rows, np.arange(start, stop))
 
     def shaping(self, rows: Columns, buckets: int | Indexes) -> Mask:
-        """Which of these rows a stream keeps if it has only so many buckets."""
+        """Which of these rows a stream keeps if it has only so many buckets, or each its own."""
         firsts = self._firsts(rows, buckets)
         chosen = _lowest(sampling_keys(rows["ordinal"], latest=False), firsts)
         for column in rows["value"].T:
@@ -79,17 +83,24 @@ class Outline:
 
     def _firsts(self, rows: Columns, buckets: int | Indexes) -> Mask:
         """Whether each row is the first of its bucket."""
-        counts = self._streams["rows"][rows["code"]]
-        sizes = 2 ** np.ceil(np.log2(np.maximum(counts / buckets, 1)))
-        places = (rows["ordinal"] - 1) // sizes
-        return np.asarray(np.diff([rows["code"], places], prepend=-1).any(axis=0))
+        shifts = np.ceil(np.log2(np.maximum(self._streams["rows"] / buckets, 1))).astype(np.int8)
+        codes = rows["code"]
+        places = (rows["ordinal"].astype(np.int64) - 1) >> shifts[codes]
+        firsts = np.ones(len(codes), bool)
+        firsts[1:] = (codes[1:] != codes[:-1]) | (places[1:] != places[:-1])
+        return firsts
+
+
+def _moved(rows: Columns, chosen: Indexes | Mask) -> Columns:
+    """Takes the columns out one by one, so that only one is ever held twice."""
+    return {name: rows.pop(name)[chosen] for name in list(rows)}
 
 
 def _lowest(column: NDArray[np.float64], firsts: Mask) -> Mask:
     """Marks the first lowest value of each bucket."""
     if firsts.all():
         return firsts.copy()
-    bucket = np.cumsum(firsts) - 1
+    bucket = np.cumsum(firsts, dtype=np.int32) - 1
     ties = np.flatnonzero(column == np.fmin.reduceat(column, np.flatnonzero(firsts))[bucket])
     chosen = np.zeros(len(column), bool)
     chosen[ties[np.diff(bucket[ties], prepend=-1) != 0]] = True

@@ -32,7 +32,7 @@ from densiflow.schemas.block import Indexes
 from densiflow.schemas.messages import Alert, Message, Score, Snapshot
 
 # The buckets of all the streams that one page draws in full, which decide its size.
-PAGE_BUCKETS = 40_000
+PAGE_BUCKETS = 24_000
 LISTED_PER_STREAM = 10
 _LIVE_TIMELINE = 2000
 
@@ -74,6 +74,8 @@ class DensityReport(Report):
         counts = self._streams["open" if self.live else "incidents"]
         noun = "open incident" if self.live else "incident"
         if not counts.any():
+            if self._streams["rows"].any() and not self._streams["scored"].any():
+                return Verdict("Too few values to judge: all came in the warm-up", "warning")
             if self.live or len(self._streams):
                 return Verdict(f"No {noun}s", "good")
             return Verdict("No records to show", "plain")

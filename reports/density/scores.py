@@ -34,7 +34,7 @@ class Scores:
     def __init__(self, streams: Streams, favoured: Callable[[], list[int]], live: bool) -> None:
         self._streams, self._live = streams, live
         self.dimensions = 0
-        self.outline = Outline(streams, budget=400_000, most=32_768, favoured=favoured)
+        self.outline = Outline(streams, budget=300_000, most=32_768, favoured=favoured)
         self._latest = Sample(streams, 1_000_000, fewest=8, most=6000, favoured=favoured)
         self._outliers = Sample(streams, 100_000, fewest=3, most=500)
 
@@ -46,9 +46,9 @@ class Scores:
         self.dimensions = self.dimensions or max(np.size(scores[0].value), 1)
         streams = self._streams
         rows = streams.count([score.stream for score in scores])
-        verdicts = np.array([score.outlier for score in scores], np.float64)
-        flagged = np.flatnonzero(verdicts == 1)
-        streams.add("scored", rows.codes, 1.0 - np.isnan(verdicts))
+        verdicts = objects([score.outlier for score in scores])
+        flagged = np.flatnonzero(verdicts)
+        streams.add("scored", rows.codes[np.not_equal(verdicts, np.array(None))], 1.0)
         streams.add("outliers", rows.codes[flagged], 1.0)
         for total, ordinals in (("first_time", 1), ("last_time", streams["rows"][rows.codes])):
             ends = np.flatnonzero(rows.ordinals == ordinals)

@@ -109,8 +109,8 @@ def _density(
         traces.append(_modes(marginal.modes, curve, frame))
         bottom = min(filter(None, regions["y"]), default=0) - _LANE * top
         legend += [Key("Model", BLUE), Key("Regions", tint(GREEN, 0.45))]
-        reading = "The model weighs recent values most. Dots mark its modes."
-        reading += " Spikes are widened to be seen." * curve.widened
+        reading = "The model favours recent values. Dots are modes."
+        reading += " Spikes are widened." * curve.widened
     y = charts.axis(showticklabels=False, showgrid=False, range=[bottom, 1.15 * (top or 1)])
     figure = charts.figure(traces, x, y, _HEIGHT)
     return Card(_titled(prefix, "density"), reading, figure, legend=legend if marginal else [])

@@ -17,7 +17,7 @@ from densiflow.schemas.limits import LATEST_MS
 
 # The first so many sketches have a band and more points. The others share a budget of buckets.
 FINE_SKETCHES = 500
-_FINE_BUCKETS = 100
+_FINE_BUCKETS = 64
 _SHARED_BUCKETS = 200_000
 _CLOCKS = (Clock(False, "values so far"), Clock(True, ""))
 

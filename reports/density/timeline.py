@@ -50,11 +50,14 @@ def card(placed: Placed, clock: Clock, extent: Floats, total: int, live: bool) -
     margin = (high - low) / 60 or 1000
     x = clock.axis(zoom="timeline", range=[low - margin, high + margin])
     y = charts.axis(range=[len(names) - 0.5, -0.5], **charts.named_ticks(names, 22))
+    # There the names stand over their lanes, to leave those the whole width.
+    over = {"ticklabelposition": "inside top", "range": [len(names) - 0.6, -0.8]}
+    narrow = {"yaxis": y | over | charts.named_ticks(names, 40), "height": 60 + 36 * len(names)}
     shown = len(placed.incidents)
     return Card(
         "Timeline",
         f"Shown: {whole(shown)} of {counted(total, 'incident')}." * (shown < total),
-        charts.figure(traces, x, y, 52 + _LANE_PIXELS * max(len(names), 2)),
+        charts.figure(traces, x, y, 48 + _LANE_PIXELS * max(len(names), 2), narrow=narrow),
         legend=[Key("Open", RED), Key("Closed", ORANGE)] if live else [],
         wide=True,
     )
