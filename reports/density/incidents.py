@@ -51,9 +51,9 @@ class Incident:
         alert = self.alert
         if self.is_open:
             return "still open"
-        if alert.started is None or alert.time is None:
-            return counted(alert.count - alert.started_count + 1, "value")
-        return duration(max(alert.time - alert.started, 0) / 1000)
+        if alert.started is None or alert.time is None or alert.time - alert.started < 1000:
+            return counted(max(alert.count - alert.started_count, 1), "value")
+        return duration((alert.time - alert.started) / 1000)
 
     @property
     def what(self) -> str:

@@ -20,6 +20,8 @@ class Outline:
     that at least. A bucket's size is a power of two, so two merge into what one would have held.
     """
 
+    TOTALS = ("doublings",)
+
     def __init__(
         self, streams: Streams, budget: int, most: int, favoured: Callable[[], list[int]]
     ) -> None:
@@ -36,6 +38,10 @@ class Outline:
         share = self._budget // (max(len(self._streams), 1) * self._width**2)
         return min(max(share, 1), self._most)
 
+    @property
+    def _favoured_buckets(self) -> int:
+        return max(self.buckets, self._most // (4 * self._width**2))
+
     def add(self, rows: Rows, values: Floats, read: Callable[[Indexes], Columns]) -> None:
         """`read` gives the other columns of the rows that can still be kept."""
         self._width = values.shape[1]
@@ -47,11 +53,7 @@ class Outline:
         self._is_sorted = False
         self._fresh_rows += len(chosen)
         if self._fresh_rows > self.buckets * len(self._streams) + self._most:
-            allowances = np.full(len(self._streams), self.buckets)
-            allowances[self._favoured()] = max(self.buckets, self._most // (4 * self._width**2))
-            kept = self.all()
-            self._chunks = [_moved(kept, self.shaping(kept, allowances))]
-            self._fresh_rows = 0
+            self._prune()
 
     def all(self) -> Columns:
         """By stream, and within a stream in order of arrival."""
@@ -70,25 +72,38 @@ class Outline:
 
     def shaping(self, rows: Columns, buckets: int | Indexes) -> Mask:
         """Which of these rows a stream keeps if it has only so many buckets, or each its own."""
-        firsts = self._firsts(rows, buckets)
+        firsts = _firsts(rows, self._doublings(buckets))
         chosen = _lowest(sampling_keys(rows["ordinal"], latest=False), firsts)
         for column in rows["value"].T:
             chosen |= _lowest(column, firsts) | _lowest(-column, firsts)
         return chosen
 
     def fair(self, rows: Columns) -> Mask:
-        """Which of these rows are the random ones."""
-        keys = sampling_keys(rows["ordinal"], latest=False)
-        return _lowest(keys, self._firsts(rows, self.buckets))
+        """Which of these rows are the random ones, of the smallest buckets that are all there."""
+        doublings = np.maximum(self._streams["doublings"], self._doublings(self._favoured_buckets))
+        return _lowest(sampling_keys(rows["ordinal"], latest=False), _firsts(rows, doublings))
 
-    def _firsts(self, rows: Columns, buckets: int | Indexes) -> Mask:
-        """Whether each row is the first of its bucket."""
-        shifts = np.ceil(np.log2(np.maximum(self._streams["rows"] / buckets, 1))).astype(np.int8)
-        codes = rows["code"]
-        places = (rows["ordinal"].astype(np.int64) - 1) >> shifts[codes]
-        firsts = np.ones(len(codes), bool)
-        firsts[1:] = (codes[1:] != codes[:-1]) | (places[1:] != places[:-1])
-        return firsts
+    def _doublings(self, buckets: int | Indexes) -> Floats:
+        """How often each stream's buckets must double in size for there to be only so many."""
+        return np.asarray(np.ceil(np.log2(np.maximum(self._streams["rows"] / buckets, 1))))
+
+    def _prune(self) -> None:
+        allowances = np.full(len(self._streams), self.buckets)
+        allowances[self._favoured()] = self._favoured_buckets
+        doublings = self._streams["doublings"]
+        np.maximum(doublings, self._doublings(allowances), out=doublings)
+        kept = self.all()
+        self._chunks = [_moved(kept, self.shaping(kept, allowances))]
+        self._fresh_rows = 0
+
+
+def _firsts(rows: Columns, doublings: Floats) -> Mask:
+    """Whether each row is the first of its bucket."""
+    codes = rows["code"]
+    places = (rows["ordinal"].astype(np.int64) - 1) >> doublings.astype(np.int8)[codes]
+    firsts = np.ones(len(codes), bool)
+    firsts[1:] = (codes[1:] != codes[:-1]) | (places[1:] != places[:-1])
+    return firsts
 
 
 def _moved(rows: Columns, chosen: Indexes | Mask) -> Columns:

@@ -29,7 +29,7 @@ _FORECASTS = ("expected", "low", "high")
 class Scores:
     """An outline of each stream and its furthest outliers; or if `live`, the latest of both."""
 
-    TOTALS = ("scored", "outliers", "first_time", "last_time")
+    TOTALS = ("scored", "outliers", "first_time", "last_time", *Outline.TOTALS)
 
     def __init__(self, streams: Streams, favoured: Callable[[], list[int]], live: bool) -> None:
         self._streams, self._live = streams, live

@@ -36,7 +36,8 @@ def cards(stream: Stream) -> list[Card]:
     densities, movements = [], []
     for j, name in enumerate(names):
         # Principal components have no values of their own to draw.
-        has_values = j < stream.width and (not snapshots or _of_values(snapshots[-1], stream))
+        has_values = stream.has_sample and j < stream.width
+        has_values &= not snapshots or _of_values(snapshots[-1], stream)
         values, step = (stream.known(j), stream.step(j)) if has_values else (np.empty(0), 0.0)
         marginals = [snapshot.dimensions[j] for snapshot in snapshots]
         if not marginals and len(values) < 2:

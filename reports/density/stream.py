@@ -13,6 +13,8 @@ from densiflow.reports.views import Fact, told_apart, whole
 from densiflow.schemas.messages import Snapshot
 
 DRAWN_DIMENSIONS = 4
+# A smaller sample of a stream says too little of its median or its shape.
+_SMALLEST_SAMPLE = 50
 
 
 @dataclass(frozen=True)
@@ -48,9 +50,13 @@ class Stream:
     def places(self) -> Floats:
         return self.clock.places(self.values["time"], self.values["ordinal"])
 
+    @property
+    def has_sample(self) -> bool:
+        return len(self.sample["ordinal"]) >= min(_SMALLEST_SAMPLE, self.kept)
+
     def known(self, j: int) -> Floats:
-        """The sample along dimension `j`."""
-        column = self.sample["value"][:, j]
+        """The sample along dimension `j`, or without one the drawn values."""
+        column = (self.sample if self.has_sample else self.values)["value"][:, j]
         return np.asarray(column[np.isfinite(column)])
 
     def step(self, j: int) -> float:
@@ -85,8 +91,8 @@ class Stream:
         if len(known) < self.rows:
             sampled = f", {'latest' if self.live else 'sample of'} {whole(len(known))}"
             latest = sampled * self.live
-        return [
+        of_sample = [
             (f"Median{rates}{sampled}", median),
             (f"Middle 90%{rates}{sampled}", f"{low} to {high}"),
-            (f"Range{rates}{latest}", f"{least} to {most}"),
         ]
+        return [*of_sample * self.has_sample, (f"Range{rates}{latest}", f"{least} to {most}")]

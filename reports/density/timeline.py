@@ -11,8 +11,9 @@ from densiflow.reports.streams import Floats
 from densiflow.reports.views import Card, Key, counted, stream_title, whole
 
 LANES = 6
-# Past this many, the incidents of the last lane are counted in slices of time.
-_MOST_MARKS = 300
+# Past this many, a lane's incidents are counted in slices of time. Those of the shared lane are
+# counted sooner, since many at one moment would look like one.
+_MOST_MARKS, _MOST_SHARED_MARKS = 300, 12
 _SLICES = 120
 _LANE_PIXELS = 21
 
@@ -41,7 +42,7 @@ def card(placed: Placed, clock: Clock, extent: Floats, total: int, live: bool) -
     traces = []
     for lane in range(len(names)):
         some = placed.where(lanes == lane)
-        if len(some.incidents) > _MOST_MARKS:
+        if len(some.incidents) > (_MOST_MARKS if lane < len(own) else _MOST_SHARED_MARKS):
             traces.append(_counts(some, lane, np.linspace(low, high, _SLICES + 1), clock))
             continue
         urgent = np.array([incident.is_open or not live for incident in some.incidents])
@@ -51,8 +52,12 @@ def card(placed: Placed, clock: Clock, extent: Floats, total: int, live: bool) -
     x = clock.axis(zoom="timeline", range=[low - margin, high + margin])
     y = charts.axis(range=[len(names) - 0.5, -0.5], **charts.named_ticks(names, 22))
     # There the names stand over their lanes, to leave those the whole width.
-    over = {"ticklabelposition": "inside top", "range": [len(names) - 0.6, -0.8]}
-    narrow = {"yaxis": y | over | charts.named_ticks(names, 40), "height": 60 + 36 * len(names)}
+    over = {
+        "ticklabelposition": "inside top",
+        "ticklabelshift": -5,
+        "range": [len(names) - 0.6, -0.8],
+    }
+    narrow = {"yaxis": y | over | charts.named_ticks(names, 40), "height": 60 + 34 * len(names)}
     shown = len(placed.incidents)
     return Card(
         "Timeline",

@@ -49,7 +49,7 @@ def test_a_sample_stays_within_its_budget_when_every_row_is_wanted(stream_count)
 
 
 def outlined(rows, cuts):
-    streams = Streams()
+    streams = Streams(*Outline.TOTALS)
     outline = Outline(streams, budget=12, most=8, favoured=list)
     for start, stop in pairwise([0, *sorted(c for c in cuts if c < len(rows)), len(rows)]):
         names, values = zip(*rows[start:stop], strict=True)
