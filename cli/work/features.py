@@ -12,6 +12,7 @@ from densiflow.estimators.fusion.settings import MAX_CLASSES, MAX_FEATURES
 from densiflow.schemas import cells
 from densiflow.schemas.classify_job import Features
 from densiflow.schemas.errors import UserError
+from densiflow.schemas.times import from_epoch
 from densiflow.tables.table import Table
 
 _ID_NAME = re.compile(r"(?i:(^|[\W_])(id|uuid|guid))$|[a-z](Id|ID)$")
@@ -22,6 +23,8 @@ _NUMBERING = re.compile(
     re.I,
 )
 _TIME_NAME = re.compile(r"(time(stamp)?|date|(^|[\W_])(ts|at|epoch))([\W_](m?s|ns|us))?$", re.I)
+# An item of a list, as in Prometheus's pairs of a time and a value, has no name to go by.
+_ITEM = re.compile(r"\.\d$")
 # As seconds, the year 2001; a smaller number named "time" is rather a duration.
 _EPOCH = 1e9
 # Fewer values than this may all differ by chance.
@@ -133,12 +136,21 @@ def _why_not(table: Table, name: str) -> str | None:
         return None
     if _TIME_NAME.search(name) and np.median(values) > _EPOCH:
         return "a time"
+    if _ITEM.search(name) and _are_recent_times(values):
+        return "a time"
     if unique and (values == np.round(values)).all():
         if _NUMBERING.search(name):
             return "an id"
         if (np.diff(np.sort(values)) == 1).all():
             return "a row counter"
     return None
+
+
+def _are_recent_times(values: Any) -> bool:
+    """In seconds or milliseconds, from 2001 to 2033, and mostly rising."""
+    seconds = from_epoch(values) / 1000
+    rising = (np.diff(values, prepend=0) > 0).mean() > 0.5
+    return bool(rising and ((seconds > _EPOCH) & (seconds < 2 * _EPOCH)).all())
 
 
 def _numbers(table: Table, name: str) -> Any:
