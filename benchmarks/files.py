@@ -3,6 +3,7 @@
 import subprocess
 import sys
 import time
+from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from pathlib import Path
@@ -17,6 +18,10 @@ from pyarrow import csv
 from threadpoolctl import threadpool_limits
 
 from densiflow.estimators import Fusion
+from densiflow.schemas.mapping import Mapping
+from densiflow.tables.blocks import BlockReader
+from densiflow.tables.formats import open_table
+from densiflow.tables.reading import Reading
 
 DENSITY_ROWS = 10_000_000
 CLASSIFY_ROWS = 500_000
@@ -102,6 +107,25 @@ def _density(folder: Path, what: str, out: str, *options: str) -> Iterator[tuple
             yield f"density, {rows:,} rows, {what}, to {out}", _rate(rows, cost)
 
 
+def reading(folder: Path) -> Iterator[tuple[str, str]]:
+    """The CPU time to make checked blocks of a value, a key and a time, with no model."""
+    mapping = Mapping(values=["latency"], key="host", time="time")
+    for rows in (1000, DENSITY_ROWS // 10):
+        frame = csv.read_csv(write_metrics(folder / "rows.csv", rows)).to_pandas()
+        frame.to_json(folder / "rows.jsonl", orient="records", lines=True, date_format="iso")
+        frame.to_parquet(folder / "rows.parquet")
+        for name in ("rows.csv", "rows.jsonl", "rows.parquet"):
+            seconds = median(_reading_seconds(folder / name, mapping) for _ in range(3))
+            yield f"reading {rows:,} rows of {name}", f"{seconds * 1000:,.0f} ms of CPU"
+
+
+def _reading_seconds(path: Path, mapping: Mapping) -> float:
+    start = time.process_time()
+    with open_table(path, Reading(), mapping.paths) as table:
+        deque(BlockReader(table, mapping), 0)
+    return time.process_time() - start
+
+
 def write_classes(folder: Path, rows: int) -> tuple[Path, Path, tuple[Any, Any, Any]]:
     """A source of one row in ten, biased along the first feature, and an unlabeled target."""
     random = np.random.default_rng(0)
@@ -140,7 +164,7 @@ def _rate(rows: int, cost: Cost) -> str:
 
 ROWS: dict[str, Callable[[Path], Iterator[tuple[str, str]]]] = {
     measure.__name__: measure
-    for measure in (start_up, density, density_keyed, density_csv, classify)
+    for measure in (start_up, reading, density, density_keyed, density_csv, classify)
 }
 
 

@@ -163,24 +163,29 @@ def _unpacked(rows: Any, like: B) -> B:
         if name not in rows.column_names:
             columns[name] = np.empty(shape, empty.dtype)
         elif empty.dtype == object:
-            cells = msgspec.json.Decoder().decode_lines(joined(rows[name]))
+            cells = msgspec.json.Decoder().decode_lines(joined(rows[name].chunks))
             columns[name] = objects(cells) if empty.ndim == 1 else np.array(cells, object)
         else:
-            columns[name] = np.frombuffer(joined(rows[name]), empty.dtype).reshape(shape).copy()
+            columns[name] = (
+                np.frombuffer(joined(rows[name].chunks), empty.dtype).reshape(shape).copy()
+            )
     return structs.replace(like, **columns)
 
 
-def split_lines(data: bytes) -> Any:
-    """An Arrow array of the lines, each with its line end."""
-    ends = np.flatnonzero(np.frombuffer(data, np.uint8) == ord("\n")) + 1
-    offsets = np.append(0, ends).astype(np.int32)
-    return pa.Array.from_buffers(
-        pa.binary(), len(ends), [None, *map(pa.py_buffer, (offsets, data))]
-    )
+def split_lines(data: bytes, is_csv: bool = False) -> Any:
+    """An Arrow array of the lines, each with its line end. In CSV, one may lie inside quotes."""
+    characters = np.frombuffer(data, np.uint8)
+    ends = np.flatnonzero(characters == ord("\n"))
+    if is_csv:
+        ends = ends[np.flatnonzero(characters == ord('"')).searchsorted(ends) % 2 == 0]
+    buffers = map(pa.py_buffer, (np.append(0, ends + 1).astype(np.int32), data))
+    return pa.Array.from_buffers(pa.binary(), len(ends), [None, *buffers])
 
 
-def joined(column: Any) -> memoryview:
-    """The bytes of an Arrow column's cells, end to end."""
-    cells = pa.concat_arrays(column.chunks)
-    end = np.frombuffer(cells.buffers()[1], np.int32)[len(cells)]
-    return memoryview(cells.buffers()[2])[:end]
+def joined(arrays: list[Any]) -> memoryview:
+    """The bytes of Arrow arrays' cells, end to end."""
+    cells = arrays[0] if len(arrays) == 1 else pa.concat_arrays(arrays)
+    start, end = np.frombuffer(cells.buffers()[1], np.int32)[
+        [cells.offset, cells.offset + len(cells)]
+    ]
+    return memoryview(cells.buffers()[2]).cast("B")[start:end]

@@ -35,9 +35,6 @@ class TimeColumn:
         self.columns = [table.require(part) for part in parts]
         self.name = "+".join(self.columns)
         self._format = table.reading.time_format or ""
-        self._is_numeric = len(self.columns) == 1 and (
-            self._format in (*MILLISECONDS, *_DOUBTFUL_RANGES) or table.kind(self.name) == "number"
-        )
 
     def read(self, batch: Batch, problems: Problems) -> Floats:
         cells = self._cells(batch)
@@ -68,6 +65,11 @@ class TimeColumn:
         if len(self.columns) == 3:  # Year, month and day.
             return joined
         return pc.replace_substring_regex(joined, r"^(.{6,} \d\d?)(\.0)?$", r"\1:00")
+
+    @cached_property
+    def _is_numeric(self) -> bool:
+        is_told = self._format in (*MILLISECONDS, *_DOUBTFUL_RANGES)
+        return len(self.columns) == 1 and (is_told or self._table.kind(self.name) == "number")
 
     def _numbers(self, batch: Batch) -> Floats:
         column = self._table.numbers(self.name, batch, {}, strict=False)

@@ -26,8 +26,6 @@ _ARROW_TYPES: dict[type, Any] = {
     types.BoolType: pa.bool_(),
 }
 _TIMES = ("time", "started")
-# Few enough for their bytes to stay in the processor's cache.
-_LINES_AT_ONCE = 500
 _json = msgspec.json.Encoder()
 
 
@@ -79,26 +77,24 @@ class Writer:
     def write(self, rows: Rows, places: Places | None = None) -> None:
         if not len(rows):
             return
-        if self._suffix not in _JSON_LINES:
-            table = self._flat(rows)
-        elif not isinstance(rows, list):
-            table = pa.table({"line": rows.json_lines()})
-        elif places is not None:
-            table = pa.table({"line": split_lines(_json.encode_lines(rows))})
+        self._begin()
+        if self._parquet and places is None:
+            self._parquet.write_table(self._flat(rows))
+        elif places is None:
+            self._stream.write(self._text(rows))
+        elif self._parquet:
+            self._held.add(self._flat(rows), places)
         else:
-            for start in range(0, len(rows), _LINES_AT_ONCE):
-                self._stream.write(_json.encode_lines(rows[start : start + _LINES_AT_ONCE]))
-            return
-        if places is None:
-            self._put(table)
-        else:
-            self._held.add(table, places)
+            lines = split_lines(self._text(rows), is_csv=self._suffix in _DELIMITERS)
+            self._held.add(pa.table({"line": lines}), places)
 
     def finish(self) -> None:
+        self._begin()
         for table, _ in self._held.sorted():
-            self._put(table)
-        if self._suffix not in _JSON_LINES and not self._has_header:
-            self._put(self._flat([]))
+            if self._parquet:
+                self._parquet.write_table(table)
+            else:
+                self._stream.write(joined(table["line"].chunks))
         self._stream.flush()
 
     def close(self) -> None:
@@ -106,22 +102,27 @@ class Writer:
         if self._parquet:
             self._parquet.close()
 
-    def _put(self, table: Any) -> None:
-        if self._suffix in _JSON_LINES:
-            self._stream.write(joined(table["line"]))
-        elif self._suffix in _DELIMITERS:
-            options = arrow_csv.WriteOptions(
-                include_header=not self._has_header,
-                delimiter=_DELIMITERS[self._suffix],
-                batch_size=2**14,
-            )
-            arrow_csv.write_csv(table, self._stream, options)
-        else:
+    def _begin(self) -> None:
+        """As late as can be, since columns may be added to the shape until then."""
+        if self._suffix == ".parquet" and not self._parquet:
             from pyarrow.parquet import ParquetWriter
 
-            self._parquet = self._parquet or ParquetWriter(self._stream, table.schema)
-            self._parquet.write_table(table)
-        self._has_header = True
+            self._parquet = ParquetWriter(self._stream, self._flat([]).schema)
+        elif self._suffix in _DELIMITERS and not self._has_header:
+            self._stream.write(self._text([]))
+            self._has_header = True
+
+    def _text(self, rows: Rows) -> Any:
+        if self._suffix in _JSON_LINES:
+            return (
+                _json.encode_lines(rows) if isinstance(rows, list) else joined([rows.json_lines()])
+            )
+        buffer, delimiter = pa.BufferOutputStream(), _DELIMITERS[self._suffix]
+        options = arrow_csv.WriteOptions(
+            include_header=not self._has_header, delimiter=delimiter, batch_size=2**14
+        )
+        arrow_csv.write_csv(self._flat(rows), buffer, options)
+        return buffer.getvalue()
 
     def _flat(self, rows: Rows) -> Any:
         """A field that holds a list or an object, and is not spread, becomes JSON text."""

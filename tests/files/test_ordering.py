@@ -61,7 +61,7 @@ def test_outputs_go_back_to_their_places(suffix):
         file, suffix, Result, Shape(spread={"value": dict.fromkeys("xy", pa.float64())})
     )
     for places in np.split(np.random.default_rng(0).permutation(300), 5):
-        rows = [Result(place, f"n{place}", [0.5, place / 4]) for place in places.tolist()]
+        rows = [Result(place, f'"n"\n{place}', [0.5, place / 4]) for place in places.tolist()]
         writer.write(rows, places)
     writer.finish()
     writer.close()
@@ -72,5 +72,14 @@ def test_outputs_go_back_to_their_places(suffix):
     else:
         frame = pd.read_csv(file) if suffix == ".csv" else pd.read_parquet(file)
     assert frame[["id", "name", "value.y"]].to_numpy().tolist() == [
-        [place, f"n{place}", place / 4] for place in range(300)
+        [place, f'"n"\n{place}', place / 4] for place in range(300)
     ]
+
+
+def test_ids_that_change_their_type_go_back_too():
+    file = io.BytesIO()
+    writer = Writer(file, ".csv", Result, Shape())
+    writer.write([Result(7, "a", [])], np.array([1]))
+    writer.write([Result("x", "b", [])], np.array([0]))
+    writer.finish()
+    assert file.getvalue().splitlines()[1:] == [b'"x","b","[]"', b'7,"a","[]"']
