@@ -11,7 +11,10 @@ from sklearn.metrics import average_precision_score
 
 from benchmarks.fusion import streams
 from benchmarks.fusion.measure import BIASES, Options, accuracy, heading, row, run
-from densiflow.estimators.fusion import alarms, blend, levels, metric, stack, window
+from densiflow.estimators.fusion.drift import alarms
+from densiflow.estimators.fusion.inputs import averages as levels
+from densiflow.estimators.fusion.inputs import window
+from densiflow.estimators.fusion.voters import blend, metric, stack
 
 
 def _silence(voter: int) -> AbstractContextManager:
@@ -35,7 +38,7 @@ _WITHOUT: dict[str, Callable[[], AbstractContextManager]] = {
     "the leaves' latest labels": partial(_silence, blend.LATEST),
     "the leaves as grown": partial(_silence, blend.GROWN),
     "neighbours": partial(_silence, blend.NEIGHBOURS),
-    "chains": partial(_silence, blend.CHAIN),
+    "chains": partial(_silence, blend.PROPAGATION),
     "logistic regression": partial(_silence, blend.LOGISTIC),
     "the learned metric": partial(patch.object, metric.Metric, "learn", lambda *_: None),
     "departures from levels": partial(patch.object, levels, "_LEAST_GAIN", 2.0),

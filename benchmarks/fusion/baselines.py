@@ -103,16 +103,22 @@ BASELINES: dict[str, Callable[[Stream], Probabilities]] = {
 }
 
 
-def baseline(name: str, stream: Stream, cache: Path | None) -> Probabilities:
-    """A baseline's answers, kept in `cache` under a digest of its name and its rows."""
+def cached(
+    answer: Callable[[], Probabilities], cache: Path | None, name: str, *rows: NDArray[Any]
+) -> Probabilities:
+    """A peer's answers, kept in `cache` under a digest of its name and its rows."""
     if cache is None:
-        return BASELINES[name](stream)
+        return answer()
     digest = hashlib.sha256(name.encode())
-    for column in stream.X, stream.y, stream.is_source:
+    for column in rows:
         digest.update(column.tobytes())
     file = cache / f"{digest.hexdigest()[:24]}.npz"
     if not file.exists():
         cache.mkdir(parents=True, exist_ok=True)
-        np.savez_compressed(file, said=BASELINES[name](stream))
+        np.savez_compressed(file, said=answer())
     with np.load(file) as kept:
         return np.asarray(kept["said"])
+
+
+def baseline(name: str, stream: Stream, cache: Path | None) -> Probabilities:
+    return cached(partial(BASELINES[name], stream), cache, name, *stream[:3])

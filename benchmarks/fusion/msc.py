@@ -18,7 +18,7 @@ from sklearn.svm import SVC
 
 from benchmarks.fusion.protocol import min_max
 from benchmarks.fusion.streams import Stream
-from densiflow.estimators.fusion.vote import PUBLISHED_SVM
+from densiflow.estimators.fusion.paper.vote import PUBLISHED_SVM
 
 Floats = NDArray[np.float64]
 

@@ -107,6 +107,22 @@ def clusters(seed: int, rows: int = 200_000) -> Labeled:
     return X, y
 
 
+def payments(seed: int, rows: int) -> Labeled:
+    """About 2% of rows are fraud, by a few noisy rules on 7 of 20 features."""
+    rng = np.random.default_rng(seed)
+    X = rng.normal(size=(rows, 20))
+    X[:, 0], X[:, 1], X[:, 2] = np.exp(3 + X[:, 0]), rng.integers(24, size=rows), X[:, 2] > 1
+    amount, hour, abroad, velocity, age, distance, device = X.T[:7]
+    log_odds = (
+        -7.2
+        + 4 * (amount > 80) * (hour < 6)
+        + 3.5 * abroad * (age < -0.5)
+        + 2.5 * np.maximum(velocity - 0.5, 0)
+        + 1.2 * np.abs(distance * device)
+    )
+    return X, (rng.logistic(size=rows) < log_odds).astype(np.int64)
+
+
 def rare(
     data: Labeled, positive: int, oversampling: float, seed: int, rows: int = 60_000
 ) -> Stream:

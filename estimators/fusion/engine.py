@@ -10,14 +10,20 @@ from typing import Any
 import numpy as np
 
 from densiflow.estimators.fusion.arrays import Flags, Floats, Ints, one_thread
-from densiflow.estimators.fusion.labels import UNLABELED
-from densiflow.estimators.fusion.memory import RUN_ROWS, TARGET_HISTORY, Answers, Finding, Lesson
-from densiflow.estimators.fusion.ratio import effective_size
+from densiflow.estimators.fusion.context import (
+    RUN_ROWS,
+    TARGET_HISTORY,
+    Answers,
+    Finding,
+    TrainingSet,
+)
+from densiflow.estimators.fusion.inputs.labels import UNLABELED
+from densiflow.estimators.fusion.inputs.space import Space
+from densiflow.estimators.fusion.inputs.window import Window
+from densiflow.estimators.fusion.ratio.kliep import effective_size
 from densiflow.estimators.fusion.results import Event, Label, Replay, Status
-from densiflow.estimators.fusion.space import Space
 from densiflow.estimators.fusion.state import State, array_bytes
 from densiflow.estimators.fusion.status import CONFIDENCE_ROWS, measure
-from densiflow.estimators.fusion.window import Window
 
 # The first model comes with this many source rows, or with any after this many rows in all.
 _FIRST_SOURCE_ROWS = 50
@@ -45,7 +51,7 @@ class Engine:
 
     @property
     def ready(self) -> bool:
-        return self.state.memory.trained_at > 0
+        return self.state.context.trained_at > 0
 
     @property
     def nbytes(self) -> int:
@@ -59,34 +65,34 @@ class Engine:
         classes: list[Label],
         category_names: dict[int, str],
     ) -> Replay:
-        state, memory = self.state, self.state.memory
+        state, context = self.state, self.state.context
         state.classes = classes
         state.category_names.update(category_names)
         is_source = labels != UNLABELED
         times = self._bounded_times(times, is_source)
-        known = np.maximum.accumulate(np.maximum(labels + 1, memory.classes))
+        known = np.maximum.accumulate(np.maximum(labels + 1, context.classes))
         probabilities = np.zeros((len(values), len(classes)))
         predicted, weights = np.empty(len(values), np.int64), np.empty(len(values))
         events: list[Event] = []
         statuses: list[Status] = []
         start = 0
         while start < len(values):
-            memory.classes = int(known[start])
+            context.classes = int(known[start])
             stop, check = self._next_stop(values, is_source, known, start)
             run = slice(start, stop)
             # Copies, since views would keep the whole of a large batch alive.
             said, weights[run] = self._take(
                 values[run].copy(), labels[run].copy(), times[run].copy()
             )
-            probabilities[run, : memory.classes], predicted[run], _ = said
+            probabilities[run, : context.classes], predicted[run], _ = said
             if not self.ready:
                 probabilities[run] = np.nan
             if check:
                 events += [Event(stop - 1, *finding) for finding in self._check()]
-            if memory.count % memory.settings.status_every == 0:
+            if context.count % context.settings.status_every == 0:
                 statuses.append(self.status(stop - 1))
             start = stop
-        if len(state.category_names) > _NAMES_PER_FEATURE * len(memory.columns.categorical):
+        if len(state.category_names) > _NAMES_PER_FEATURE * len(context.columns.categorical):
             self.settled()
         is_target = ~is_source
         return Replay(
@@ -100,19 +106,19 @@ class Engine:
         )
 
     def predict(self, values: Floats) -> Floats:
-        memory = self.state.memory
-        if not memory.classes or not len(values):
-            return np.empty((len(values), memory.classes))
+        context = self.state.context
+        if not context.classes or not len(values):
+            return np.empty((len(values), context.classes))
         if not self.ready:
             trial = Engine(copy.deepcopy(self.settled()), self._learner)
             trial._train()
             return trial.predict(values)
         runs = (values[s : s + RUN_ROWS] for s in range(0, len(values), RUN_ROWS))
-        return np.concatenate([self.state.ensemble.predict(run, memory) for run in runs])
+        return np.concatenate([self.state.ensemble.predict(run, context) for run in runs])
 
     def weights(self, values: Floats) -> Floats:
         ratio = self.state.ratio
-        if ratio is None or not self.state.memory.settings.weighting or not len(values):
+        if ratio is None or not self.state.context.settings.weighting or not len(values):
             return np.ones(len(values))
         starts = range(0, len(values), RUN_ROWS)
         return np.concatenate([ratio.weights(values[s : s + RUN_ROWS]) for s in starts])
@@ -120,18 +126,20 @@ class Engine:
     def status(self, row: int) -> Status:
         self._settle()
         state = self.state
-        weights = self.weights(state.memory.source.values)
+        weights = self.weights(state.context.source.values)
         with one_thread():
             return measure(
-                row, state.memory, weights, state.confidences, state.classes, state.category_names
+                row, state.context, weights, state.confidences, state.classes, state.category_names
             )
 
     def settled(self) -> State:
         """The state with every row in its window, and the names of only the categories there."""
         self._settle()
-        state, memory = self.state, self.state.memory
+        state, context = self.state, self.state.context
         if state.category_names:
-            held = [window.values[:, memory.numeric :] for window in (memory.source, memory.target)]
+            held = [
+                window.values[:, context.numeric :] for window in (context.source, context.target)
+            ]
             codes = np.unique(np.concatenate(held))
             names = state.category_names
             state.category_names = {int(c): names[int(c)] for c in codes[~np.isnan(codes)]}
@@ -157,53 +165,53 @@ class Engine:
         self, values: Floats, is_source: Flags, known: Ints, start: int
     ) -> tuple[int, bool]:
         """Where the run from `start` ends, and whether a check follows it."""
-        memory = self.state.memory
-        every = memory.settings.status_every
-        most = min(every - memory.count % every, RUN_ROWS - memory.count % RUN_ROWS)
+        context = self.state.context
+        every = context.settings.status_every
+        most = min(every - context.count % every, RUN_ROWS - context.count % RUN_ROWS)
         # A run also ends before a new class, so that its rows' probabilities have one width.
-        stop = min(start + most, int(known.searchsorted(memory.classes, side="right")))
+        stop = min(start + most, int(known.searchsorted(context.classes, side="right")))
         run = slice(start, stop)
         if self.ready:
-            rows = self.state.trigger.rows_until_check(values[run], is_source[run], memory)
+            rows = self.state.trigger.rows_until_check(values[run], is_source[run], context)
         else:
-            rows = rows_until_first_model(is_source[run], memory.count, memory.new_source)
+            rows = rows_until_first_model(is_source[run], context.count, context.new_source)
         return (stop, False) if rows is None else (start + rows, True)
 
     def _take(self, values: Floats, labels: Ints, times: Floats) -> tuple[Answers, Floats]:
         """Answer and remember one run. Also gives its weights, which are 1 on target rows."""
-        memory, rows = self.state.memory, len(values)
+        context, rows = self.state.context, len(values)
         weights = np.empty(rows)
         weights.fill(1)
         if len(labeled := (labels != UNLABELED).nonzero()[0]):
             weights[labeled] = self.weights(values[labeled])
         if self.ready:
-            said = self.state.ensemble.answer(values, labels, times, weights, memory)
+            said = self.state.ensemble.answer(values, labels, times, weights, context)
         else:
             said = Answers(
-                np.zeros((rows, memory.classes)), np.full(rows, UNLABELED), np.zeros(rows)
+                np.zeros((rows, context.classes)), np.full(rows, UNLABELED), np.zeros(rows)
             )
-        arrivals = np.arange(memory.count, memory.count + rows)
+        arrivals = np.arange(context.count, context.count + rows)
         self._unsettled.append(
             Window(values, labels, times, arrivals, said.predicted, said.confidences)
         )
-        memory.count += rows
-        memory.new_source += len(labeled)
-        if memory.count % RUN_ROWS == 0:
+        context.count += rows
+        context.new_source += len(labeled)
+        if context.count % RUN_ROWS == 0:
             self._settle()
-            self.state.trigger.trim(memory)
+            self.state.trigger.trim(context)
         return said, weights
 
     def _settle(self) -> None:
         if not self._unsettled:
             return
-        state, memory = self.state, self.state.memory
+        state, context = self.state, self.state.context
         rows = Window.join(self._unsettled)
         self._unsettled = []
         source, target = rows[rows.labels != UNLABELED], rows[rows.labels == UNLABELED]
         if len(source):
-            memory.source = Window.join([memory.source, source])
-        kept = max(memory.settings.target_rows, TARGET_HISTORY)
-        memory.target = Window.join([memory.target.last(kept - len(target)), target])
+            context.source = Window.join([context.source, source])
+        kept = max(context.settings.target_rows, TARGET_HISTORY)
+        context.target = Window.join([context.target.last(kept - len(target)), target])
         answered = target.confidences[target.predicted != UNLABELED].astype(np.float32)
         state.confidences = np.concatenate([state.confidences, answered])[-CONFIDENCE_ROWS:]
 
@@ -211,21 +219,21 @@ class Engine:
         self._settle()
         if not self.ready:
             return [self._train()]
-        verdict = self.state.trigger.check(self.state.memory)
+        verdict = self.state.trigger.check(self.state.context)
         if verdict.forget:
             self.state.ensemble.forget()
         return [*verdict.findings, self._train()] if verdict.retrain else verdict.findings
 
     def _train(self) -> Finding:
         started = time.perf_counter()
-        state, memory = self.state, self.state.memory
-        source, target = state.trigger.training_rows(memory)
-        space = Space.of_windows(source, target, memory.numeric)
+        state, context = self.state, self.state.context
+        source, target = state.trigger.training_rows(context)
+        space = Space.of_windows(source, target, context.numeric)
         with one_thread():
-            state.ratio = state.trigger.fit_ratio(space, source.values, target.values, memory)
+            state.ratio = state.trigger.fit_ratio(space, source.values, target.values, context)
             weights = self.weights(source.values)
-            state.ensemble.train(Lesson(space, source, weights), memory, self._learner)
-        memory.trained_at, memory.new_source = memory.count, 0
+            state.ensemble.train(TrainingSet(space, source, weights), context, self._learner)
+        context.trained_at, context.new_source = context.count, 0
         self.retrain_seconds += time.perf_counter() - started
         evidence = {
             "source_rows": float(len(source)),

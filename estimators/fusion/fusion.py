@@ -6,14 +6,14 @@ from typing import Any
 import numpy as np
 
 from densiflow.estimators.fusion.arrays import Flags, Floats
-from densiflow.estimators.fusion.columns import Columns
 from densiflow.estimators.fusion.engine import Engine, rows_until_first_model
-from densiflow.estimators.fusion.labels import number_labels
+from densiflow.estimators.fusion.inputs.columns import Columns
+from densiflow.estimators.fusion.inputs.labels import number_labels
+from densiflow.estimators.fusion.paper.vote import check_learner
 from densiflow.estimators.fusion.results import Label, Replay, Status
 from densiflow.estimators.fusion.rows import Rows
 from densiflow.estimators.fusion.settings import FusionSettings
 from densiflow.estimators.fusion.state import State, pack, unpack
-from densiflow.estimators.fusion.vote import check_learner
 
 
 class Fusion:
@@ -74,7 +74,7 @@ class Fusion:
     @property
     def count(self) -> int:
         """Rows seen, of both streams."""
-        return self._engine.state.memory.count if self._engine else 0
+        return self._engine.state.context.count if self._engine else 0
 
     @property
     def classes(self) -> list[Label]:
@@ -101,13 +101,13 @@ class Fusion:
                 )
         self._settings = settings
         if self._engine:
-            self._engine.state.memory.settings = settings
+            self._engine.state.context.settings = settings
 
     def rows_until_ready(self, is_source: Any) -> int | None:
         """How many of these coming rows bring the first model; None if they do not suffice."""
         if self.ready:
             return 0
-        labeled = self._engine.state.memory.new_source if self._engine else 0
+        labeled = self._engine.state.context.new_source if self._engine else 0
         return rows_until_first_model(_flags(is_source, None), self.count, labeled)
 
     def replay(self, X: Any, y: Any, is_source: Any, times: Any = None) -> Replay:
@@ -117,7 +117,7 @@ class Fusion:
         be long before it came, and when a target row came. Bad input changes nothing.
         """
         engine = self._engine_for(X)
-        values, category_names = engine.state.memory.columns.read(X)
+        values, category_names = engine.state.context.columns.read(X)
         is_source = _flags(is_source, len(values))
         labels, classes = number_labels(y, is_source, engine.state.classes)
         times = _seconds(times, len(values))
@@ -139,7 +139,7 @@ class Fusion:
         Before the first model, it answers from one fitted to the source rows so far.
         """
         engine = self._engine_for(X)
-        return engine.predict(engine.state.memory.columns.read(X)[0])
+        return engine.predict(engine.state.context.columns.read(X)[0])
 
     def predict(self, X: Any) -> list[Label | None]:
         """The most probable labels; None if no source row has come. Changes nothing."""
@@ -151,7 +151,7 @@ class Fusion:
     def weights(self, X: Any) -> Floats:
         """The density ratio of target to source at each row; about 1 on average over the source."""
         engine = self._engine_for(X)
-        return engine.weights(engine.state.memory.columns.read(X)[0])
+        return engine.weights(engine.state.context.columns.read(X)[0])
 
     def status(self) -> Status:
         """The present health, with `row` 0. Changes nothing."""

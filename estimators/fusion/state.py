@@ -7,22 +7,22 @@ import numpy as np
 from msgspec import Struct
 from msgspec.structs import astuple, replace
 
-from densiflow.estimators.fusion.alarms import AlarmTrigger
 from densiflow.estimators.fusion.arrays import Singles
-from densiflow.estimators.fusion.blend import Blend
-from densiflow.estimators.fusion.columns import Columns
-from densiflow.estimators.fusion.memory import Memory
-from densiflow.estimators.fusion.ratio import Ratio
+from densiflow.estimators.fusion.context import Context
+from densiflow.estimators.fusion.drift.alarms import AlarmTrigger
+from densiflow.estimators.fusion.inputs.columns import Columns
+from densiflow.estimators.fusion.inputs.window import Window
+from densiflow.estimators.fusion.paper.score import ScoreTrigger
+from densiflow.estimators.fusion.paper.vote import Vote
+from densiflow.estimators.fusion.ratio.kliep import Ratio
 from densiflow.estimators.fusion.results import Label
-from densiflow.estimators.fusion.score import ScoreTrigger
 from densiflow.estimators.fusion.settings import FusionSettings
-from densiflow.estimators.fusion.vote import Vote
-from densiflow.estimators.fusion.window import Window
+from densiflow.estimators.fusion.voters.blend import Blend
 from densiflow.estimators.stored import Format
 
 
 class State(Struct):
-    memory: Memory
+    context: Context
     trigger: ScoreTrigger | AlarmTrigger
     ensemble: Vote | Blend
     confidences: Singles
@@ -42,7 +42,7 @@ class State(Struct):
         paper = settings.estimator == "paper"
         empty = Window.empty(len(columns.names))
         return cls(
-            memory=Memory(settings, columns, source=empty, target=empty),
+            context=Context(settings, columns, source=empty, target=empty),
             trigger=ScoreTrigger() if paper else AlarmTrigger(),
             ensemble=Vote() if paper or own_learner else Blend.start(columns),
             confidences=np.empty(0, np.float32),

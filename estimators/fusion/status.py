@@ -3,12 +3,12 @@
 import numpy as np
 
 from densiflow.estimators.fusion.arrays import Floats, Singles
-from densiflow.estimators.fusion.labels import UNLABELED
-from densiflow.estimators.fusion.memory import Memory
-from densiflow.estimators.fusion.ratio import effective_size, shifts
+from densiflow.estimators.fusion.context import Context
+from densiflow.estimators.fusion.inputs.labels import UNLABELED
+from densiflow.estimators.fusion.inputs.space import Space
+from densiflow.estimators.fusion.inputs.window import Window
+from densiflow.estimators.fusion.ratio.kliep import effective_size, shifts
 from densiflow.estimators.fusion.results import FeatureComparison, Histogram, Label, Status
-from densiflow.estimators.fusion.space import Space
-from densiflow.estimators.fusion.window import Window
 
 CONFIDENCE_ROWS = 4500
 _ACCURACY_ROWS = 500
@@ -20,19 +20,19 @@ _CATEGORIES = 8
 
 def measure(
     row: int,
-    memory: Memory,
+    context: Context,
     weights: Floats,
     confidences: Singles,
     classes: list[Label],
     category_names: dict[int, str],
 ) -> Status:
     """`weights` are the source window's; `confidences` are those of the recent target rows."""
-    judged = memory.source.predicted != UNLABELED
-    labels = memory.source.labels[judged]
+    judged = context.source.predicted != UNLABELED
+    labels = context.source.labels[judged]
     accuracy = estimate = None
     recall = []
     if len(labels):
-        right = memory.source.predicted[judged] == labels
+        right = context.source.predicted[judged] == labels
         accuracy = float(right[-_ACCURACY_ROWS:].mean())
         recall = [
             (classes[k], float(right[labels == k][-_RECALL_ROWS:].mean()))
@@ -40,7 +40,7 @@ def measure(
         ]
     if len(labels) and len(confidences):
         # The target's mean confidence, corrected by how far confidence is off on the source.
-        gaps = (right - memory.source.confidences[judged])[-_ACCURACY_ROWS:]
+        gaps = (right - context.source.confidences[judged])[-_ACCURACY_ROWS:]
         gap = np.average(gaps, weights=weights[judged][-_ACCURACY_ROWS:])
         estimate = float(np.clip(confidences.mean(dtype=np.float64) + gap, 0, 1))
     counts, edges = np.histogram(weights, _BINS, range=(0, weights.max(initial=2.0)))
@@ -50,29 +50,29 @@ def measure(
         source_accuracy=accuracy,
         recall=recall,
         estimated_target_accuracy=estimate,
-        features=_compare(memory, weights, category_names),
+        features=_compare(context, weights, category_names),
         weight_histogram=Histogram(edges.tolist(), counts.tolist()),
     )
 
 
-def _compare(memory: Memory, weights: Floats, names: dict[int, str]) -> list[FeatureComparison]:
-    source, target = memory.source, memory.target.last(memory.settings.target_rows)
+def _compare(context: Context, weights: Floats, names: dict[int, str]) -> list[FeatureComparison]:
+    source, target = context.source, context.target.last(context.settings.target_rows)
     if not len(source) or not len(target):
         return []
-    space = Space.of_windows(source, target, memory.numeric)
+    space = Space.of_windows(source, target, context.numeric)
     ranked = np.argsort(-shifts(space.points(source.values), space.points(target.values)))
     features = list(dict.fromkeys(space.features[ranked].tolist()))[:_FEATURES]
-    return [_histograms(feature, memory, target, weights, names) for feature in features]
+    return [_histograms(feature, context, target, weights, names) for feature in features]
 
 
 def _histograms(
-    feature: int, memory: Memory, target: Window, weights: Floats, names: dict[int, str]
+    feature: int, context: Context, target: Window, weights: Floats, names: dict[int, str]
 ) -> FeatureComparison:
     """Shares of all rows, so those of a feature with missing values sum to less than 1."""
-    values = np.r_[memory.source.values[:, feature], target.values[:, feature]]
+    values = np.r_[context.source.values[:, feature], target.values[:, feature]]
     present = ~np.isnan(values)
     edges = categories = None
-    if feature < memory.numeric:
+    if feature < context.numeric:
         edges = _edges(values[present])
         bins, width = np.searchsorted(edges[1:-1], values, side="right"), _BINS
     else:
@@ -89,7 +89,7 @@ def _histograms(
 
     split = len(weights)
     return FeatureComparison(
-        name=memory.columns.names[feature],
+        name=context.columns.names[feature],
         edges=edges,
         categories=categories,
         source=shares(slice(split), np.ones(split)),

@@ -5,7 +5,7 @@ import pytest
 
 from benchmarks.fusion import streams
 from densiflow.estimators import Fusion
-from densiflow.estimators.fusion.drift import error_rise, feature_shift
+from densiflow.estimators.fusion.drift.statistics import error_rise, feature_shift
 from tests.fusion.streams import accuracy, drifts, halves, messy
 
 STILL = streams.gaussians(6, seed=3, rows=9000)

@@ -10,11 +10,12 @@ from sklearn.svm import SVC
 
 from densiflow.estimators import Fusion
 from densiflow.estimators.fusion import kernel
-from densiflow.estimators.fusion.ratio import fit_published, solve_alpha
-from densiflow.estimators.fusion.score import OnlineRatio
-from densiflow.estimators.fusion.space import Space
-from densiflow.estimators.fusion.vote import Svm
-from densiflow.estimators.fusion.window import newest
+from densiflow.estimators.fusion.inputs.space import Space
+from densiflow.estimators.fusion.inputs.window import newest
+from densiflow.estimators.fusion.paper.ratio import fit_published
+from densiflow.estimators.fusion.paper.score import OnlineRatio
+from densiflow.estimators.fusion.paper.vote import Svm
+from densiflow.estimators.fusion.ratio.kliep import solve_alpha
 from tests.fusion.streams import drifts, halves
 
 

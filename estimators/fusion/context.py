@@ -6,11 +6,11 @@ import numpy as np
 from msgspec import Struct
 
 from densiflow.estimators.fusion.arrays import Floats, Ints
-from densiflow.estimators.fusion.columns import Columns
+from densiflow.estimators.fusion.inputs.columns import Columns
+from densiflow.estimators.fusion.inputs.space import Space
+from densiflow.estimators.fusion.inputs.window import Window
 from densiflow.estimators.fusion.results import EventKind
 from densiflow.estimators.fusion.settings import FusionSettings
-from densiflow.estimators.fusion.space import Space
-from densiflow.estimators.fusion.window import Window
 
 # Rows are answered in runs that end at each multiple of this count, where the windows are trimmed.
 RUN_ROWS = 250
@@ -42,7 +42,7 @@ class Answers(NamedTuple):
     """The mean vote for the predicted class. It sinks where the voters must extrapolate."""
 
 
-class Lesson(NamedTuple):
+class TrainingSet(NamedTuple):
     """What an ensemble is trained on."""
 
     space: Space
@@ -50,7 +50,7 @@ class Lesson(NamedTuple):
     weights: Floats
 
 
-class Memory(Struct):
+class Context(Struct):
     settings: FusionSettings
     columns: Columns
     source: Window

@@ -4,11 +4,12 @@ import numpy as np
 from msgspec import Struct
 
 from densiflow.estimators.fusion.arrays import Flags, Floats, Singles
+from densiflow.estimators.fusion.context import Context, Finding, Verdict
+from densiflow.estimators.fusion.inputs.space import Space
+from densiflow.estimators.fusion.inputs.window import Window
 from densiflow.estimators.fusion.kernel import gaussian
-from densiflow.estimators.fusion.memory import Finding, Memory, Verdict
-from densiflow.estimators.fusion.ratio import FEWEST_ROWS, Ratio, fit_published, shifts
-from densiflow.estimators.fusion.space import Space
-from densiflow.estimators.fusion.window import Window
+from densiflow.estimators.fusion.paper.ratio import fit_published
+from densiflow.estimators.fusion.ratio.kliep import FEWEST_ROWS, Ratio, shifts
 
 LEARNING_RATE = 1.0
 REGULARIZATION = 0.01
@@ -94,9 +95,9 @@ class ScoreTrigger(Struct, tag=True):
 
     online: OnlineRatio | None = None
 
-    def rows_until_check(self, values: Floats, is_source: Flags, memory: Memory) -> int | None:
+    def rows_until_check(self, values: Floats, is_source: Flags, context: Context) -> int | None:
         """Take in rows up to the first at which a retraining is due, and say how many."""
-        online, source, target = self.online, memory.new_source, memory.new_target
+        online, source, target = self.online, context.new_source, context.new_target
         if online:
             points, initial = online.initial.space.points(values), online.initial.weights(values)
         for row, labeled in enumerate(is_source.tolist()):
@@ -105,53 +106,53 @@ class ScoreTrigger(Struct, tag=True):
                 online.add_source(points[row])
             elif online:
                 online.add_target(points[row], initial[row])
-            if self._full(source, target, memory) or self._drift(source, target, memory):
+            if self._full(source, target, context) or self._drift(source, target, context):
                 return row + 1
         return None
 
-    def check(self, memory: Memory) -> Verdict:
-        score = self._drift(memory.new_source, memory.new_target, memory)
+    def check(self, context: Context) -> Verdict:
+        score = self._drift(context.new_source, context.new_target, context)
         if score is None or self.online is None:
             return Verdict([], retrain=True)
         space = self.online.initial.space
-        recent = space.points(memory.target.last(memory.new_target).values)
+        recent = space.points(context.target.last(context.new_target).values)
         axis = np.argmax(shifts(self.online.initial.centres[:-1].T, recent)) if len(space) else None
-        features = [] if axis is None else [memory.columns.names[space.features[axis]]]
-        evidence = {"score": score, "tau": memory.settings.tau}
+        features = [] if axis is None else [context.columns.names[space.features[axis]]]
+        evidence = {"score": score, "tau": context.settings.tau}
         return Verdict([Finding("target_shift", evidence, features)], retrain=True)
 
-    def trim(self, memory: Memory) -> None:
-        memory.source = memory.source.last(memory.settings.source_rows)
+    def trim(self, context: Context) -> None:
+        context.source = context.source.last(context.settings.source_rows)
 
-    def training_rows(self, memory: Memory) -> tuple[Window, Window]:
+    def training_rows(self, context: Context) -> tuple[Window, Window]:
         """The source and the target window, as if emptied at the last training."""
-        settings = memory.settings
+        settings = context.settings
         # Without a ratio model the last training had no use for the rows, so they stay.
-        source = memory.new_source if self.online else settings.source_rows
-        target = memory.new_target if self.online else settings.target_rows
+        source = context.new_source if self.online else settings.source_rows
+        target = context.new_target if self.online else settings.target_rows
         return (
-            memory.source.last(min(source, settings.source_rows)),
-            memory.target.last(min(target, settings.target_rows)),
+            context.source.last(min(source, settings.source_rows)),
+            context.target.last(min(target, settings.target_rows)),
         )
 
     def fit_ratio(
-        self, space: Space, source: Floats, target: Floats, memory: Memory
+        self, space: Space, source: Floats, target: Floats, context: Context
     ) -> Ratio | None:
         self.online = None
         if min(len(source), len(target)) < FEWEST_ROWS:
             return None
-        ratio = fit_published(space, source, target, memory.random(_PURPOSE))
+        ratio = fit_published(space, source, target, context.random(_PURPOSE))
         self.online = OnlineRatio.start(ratio, source, target)
         return ratio
 
-    def _full(self, source: int, target: int, memory: Memory) -> bool:
+    def _full(self, source: int, target: int, context: Context) -> bool:
         # Until there is a ratio model, a full target window does not wait for source rows.
         has_source = source >= _FEWEST_NEW_ROWS or self.online is None
-        settings = memory.settings
+        settings = context.settings
         return source >= settings.source_rows or (target >= settings.target_rows and has_source)
 
-    def _drift(self, source: int, target: int, memory: Memory) -> float | None:
+    def _drift(self, source: int, target: int, context: Context) -> float | None:
         if self.online is None or min(source, target) < _FEWEST_NEW_ROWS:
             return None
         score = self.online.score()
-        return score if score > memory.settings.tau else None
+        return score if score > context.settings.tau else None

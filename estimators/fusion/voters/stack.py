@@ -4,7 +4,7 @@ import numpy as np
 from msgspec import Struct
 
 from densiflow.estimators.fusion.arrays import Floats, Ints, Singles, compiled
-from densiflow.estimators.fusion.memory import Answers
+from densiflow.estimators.fusion.context import Answers
 
 # Per source row, so the trust rests on about the last thousand.
 _DECAY = 0.999
@@ -26,11 +26,11 @@ class Stack(Struct, frozen=True):
     def start(cls, prior: Floats) -> "Stack":
         return cls(prior, prior.copy(), np.zeros((len(prior), len(prior) + 1)))
 
-    def combine(self, votes: Singles, lessons: Ints, weights: Floats) -> Answers:
-        """From votes of voters by rows by classes; a row with a class in `lessons` then teaches."""
-        rows = len(lessons)
+    def combine(self, votes: Singles, taught: Ints, weights: Floats) -> Answers:
+        """From votes of voters by rows by classes; a row with a class in `taught` then teaches."""
+        rows = len(taught)
         answers = Answers(np.empty(votes.shape[1:]), np.empty(rows, np.int64), np.empty(rows))
-        _combine(votes, lessons, weights, self.prior, self.trust, self.loss, *answers)
+        _combine(votes, taught, weights, self.prior, self.trust, self.loss, *answers)
         return answers
 
 
@@ -51,7 +51,7 @@ def softmax(scores: Floats) -> None:
 @compiled
 def _combine(
     votes: Singles,
-    lessons: Ints,
+    taught: Ints,
     weights: Floats,
     prior: Floats,
     trust: Floats,
@@ -78,15 +78,15 @@ def _combine(
         for voter in range(_WITNESSES):
             support += votes[voter, row, best] / _WITNESSES
         predicted[row], confidences[row] = best, support
-        if lessons[row] >= 0:
-            _learn(roots, probabilities[row], lessons[row], weights[row], prior, trust, loss)
+        if taught[row] >= 0:
+            _learn(roots, probabilities[row], taught[row], weights[row], prior, trust, loss)
 
 
 @compiled
 def _learn(
     roots: Floats,
     probabilities: Floats,
-    lesson: int,
+    truth: int,
     weight: float,
     prior: Floats,
     trust: Floats,
@@ -100,7 +100,7 @@ def _learn(
         for label in range(classes):
             roots[voter, label] -= expected
     for voter in range(voters):
-        linear = roots[voter, lesson]
+        linear = roots[voter, truth]
         for other in range(voters):
             curvature = 0.0
             for label in range(classes):

@@ -5,13 +5,18 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from densiflow.estimators.fusion.arrays import Flags, Floats
-from densiflow.estimators.fusion.drift import error_rise, feature_shift, older_rows_mislead
-from densiflow.estimators.fusion.labels import UNLABELED
-from densiflow.estimators.fusion.memory import RUN_ROWS, TARGET_HISTORY, Finding, Memory, Verdict
-from densiflow.estimators.fusion.ratio import FEWEST_ROWS, Ratio, fit_shifted
+from densiflow.estimators.fusion.context import RUN_ROWS, TARGET_HISTORY, Context, Finding, Verdict
+from densiflow.estimators.fusion.drift.statistics import (
+    error_rise,
+    feature_shift,
+    older_rows_mislead,
+)
+from densiflow.estimators.fusion.inputs.labels import UNLABELED
+from densiflow.estimators.fusion.inputs.space import Space
+from densiflow.estimators.fusion.inputs.window import Window, newest
+from densiflow.estimators.fusion.ratio.kliep import FEWEST_ROWS, Ratio
+from densiflow.estimators.fusion.ratio.shifted import fit_shifted
 from densiflow.estimators.fusion.results import EventKind
-from densiflow.estimators.fusion.space import Space
-from densiflow.estimators.fusion.window import Window, newest
 
 # The tests share the allowed rate of false alarms equally.
 _TESTS = 3
@@ -40,60 +45,62 @@ class AlarmTrigger(Struct, tag=True):
     """Labels of rows that happened before this had another meaning."""
     trained_targets: int = 0
 
-    def rows_until_check(self, values: Floats, is_source: Flags, memory: Memory) -> int | None:
-        return len(values) if (memory.count + len(values)) % RUN_ROWS == 0 else None
+    def rows_until_check(self, values: Floats, is_source: Flags, context: Context) -> int | None:
+        return len(values) if (context.count + len(values)) % RUN_ROWS == 0 else None
 
-    def trim(self, memory: Memory) -> None:
+    def trim(self, context: Context) -> None:
         """Put the source rows in the order in which they happened."""
-        source = memory.source
+        source = context.source
         # Rows that came before any target row may have times in the future.
-        now = float(memory.target.times[-RUN_ROWS:].max()) if len(memory.target) else np.inf
+        now = float(context.target.times[-RUN_ROWS:].max()) if len(context.target) else np.inf
         if source.times.max(initial=now) > now:
-            memory.source = source = replace(source, times=np.minimum(source.times, now))
+            context.source = source = replace(source, times=np.minimum(source.times, now))
             self.valid_from = None
         if (source.times[1:] < source.times[:-1]).any():
             source = source[np.argsort(source.times, kind="stable")]
             if self.valid_from is not None:
                 source = source[int(source.times.searchsorted(self.valid_from)) :]
-            memory.source = source
+            context.source = source
 
-    def check(self, memory: Memory) -> Verdict:
-        level = RUN_ROWS / (_TESTS * memory.settings.false_alarm_every)
-        source, forget = memory.source, False
-        tests = [self._shift("target_shift", memory.target.last(TARGET_HISTORY), level, memory)]
-        if (source.arrivals >= memory.count - RUN_ROWS).any():
-            tests.append(self._shift("source_shift", source.last(_SOURCE_HISTORY), level, memory))
-            tests.append(self._label_drift(level, memory))
-            forget = self._drop_outdated(memory)
+    def check(self, context: Context) -> Verdict:
+        level = RUN_ROWS / (_TESTS * context.settings.false_alarm_every)
+        source, forget = context.source, False
+        tests = [self._shift("target_shift", context.target.last(TARGET_HISTORY), level, context)]
+        if (source.arrivals >= context.count - RUN_ROWS).any():
+            tests.append(self._shift("source_shift", source.last(_SOURCE_HISTORY), level, context))
+            tests.append(self._label_drift(level, context))
+            forget = self._drop_outdated(context)
         findings = [finding for finding in tests if finding]
-        self.tested_from.update((finding.kind, memory.count) for finding in findings)
-        return Verdict(findings, bool(findings) or forget or self._is_due(memory), forget)
+        self.tested_from.update((finding.kind, context.count) for finding in findings)
+        return Verdict(findings, bool(findings) or forget or self._is_due(context), forget)
 
-    def training_rows(self, memory: Memory) -> tuple[Window, Window]:
-        self.trim(memory)
-        memory.source = memory.source[newest(memory.source.labels, memory.settings.source_rows)]
-        target = memory.target.last(memory.settings.target_rows)
+    def training_rows(self, context: Context) -> tuple[Window, Window]:
+        self.trim(context)
+        context.source = context.source[newest(context.source.labels, context.settings.source_rows)]
+        target = context.target.last(context.settings.target_rows)
         self.trained_targets = len(target)
-        return memory.source, target
+        return context.source, target
 
     def fit_ratio(
-        self, space: Space, source: Floats, target: Floats, memory: Memory
+        self, space: Space, source: Floats, target: Floats, context: Context
     ) -> Ratio | None:
         if min(len(source), len(target)) < FEWEST_ROWS:
             return None
-        return fit_shifted(space, source[-_RATIO_SOURCE_ROWS:], target, memory.random(_PURPOSE))
+        return fit_shifted(space, source[-_RATIO_SOURCE_ROWS:], target, context.random(_PURPOSE))
 
-    def _is_due(self, memory: Memory) -> bool:
-        waited = memory.count - memory.trained_at
-        targets = min(len(memory.target), memory.settings.target_rows)
-        new_share = memory.new_source / len(memory.source)
+    def _is_due(self, context: Context) -> bool:
+        waited = context.count - context.trained_at
+        targets = min(len(context.target), context.settings.target_rows)
+        new_share = context.new_source / len(context.source)
         return (
             new_share >= (_NEW_SHARE if waited >= _FEWEST_ROWS_BETWEEN else 2 * _NEW_SHARE)
             or targets > _TARGET_GROWTH * self.trained_targets
             or waited >= _MOST_ROWS_BETWEEN
         )
 
-    def _shift(self, kind: EventKind, rows: Window, level: float, memory: Memory) -> Finding | None:
+    def _shift(
+        self, kind: EventKind, rows: Window, level: float, context: Context
+    ) -> Finding | None:
         fresh = np.count_nonzero(rows.arrivals >= self.tested_from.get(kind, 0))
         if fresh < _FEWEST_TESTED[kind]:
             return None
@@ -109,10 +116,10 @@ class AlarmTrigger(Struct, tag=True):
             "recent_rows": float(shift.recent),
             "earlier_rows": float(shift.earlier),
         }
-        return Finding(kind, evidence, [memory.columns.names[f] for f in moved[:_NAMED_FEATURES]])
+        return Finding(kind, evidence, [context.columns.names[f] for f in moved[:_NAMED_FEATURES]])
 
-    def _label_drift(self, level: float, memory: Memory) -> Finding | None:
-        source = memory.source
+    def _label_drift(self, level: float, context: Context) -> Finding | None:
+        source = context.source
         judged = source.predicted != UNLABELED
         judged &= source.arrivals >= self.tested_from.get("label_drift", 0)
         rise = error_rise((source.predicted != source.labels)[judged])
@@ -128,20 +135,20 @@ class AlarmTrigger(Struct, tag=True):
         }
         return Finding("label_drift", evidence, [])
 
-    def _drop_outdated(self, memory: Memory) -> bool:
+    def _drop_outdated(self, context: Context) -> bool:
         """After a label drift, drop the older rows as soon as they are shown to mislead."""
         if self.suspect_from is None:
             return False
-        source = memory.source
+        source = context.source
         start = int((source.arrivals == self.suspect_from).argmax())
         recent = len(source) - start
         if not start or recent > _MOST_SUSPECT_ROWS:
             self.suspect_from = None
             return False
         rows = source.last(recent + _CONFIRMING_ROWS)
-        points = Space.fit(rows.values, memory.numeric).points(rows.values)
+        points = Space.fit(rows.values, context.numeric).points(rows.values)
         if not older_rows_mislead(points, rows.labels, recent):
             return False
-        memory.source = source[start:]
+        context.source = source[start:]
         self.suspect_from, self.valid_from = None, float(source.times[start])
         return True

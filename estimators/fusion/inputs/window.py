@@ -50,5 +50,5 @@ def newest(labels: Ints, size: int) -> Flags:
     by_class = np.argsort(labels.astype(np.uint8), kind="stable")
     newer_of_class = np.empty(len(labels), np.int64)
     newer_of_class[by_class] = np.repeat(sizes.cumsum(), sizes) - 1 - np.arange(len(labels))
-    spare = newer_of_class >= _RESERVED_SHARE * size // np.count_nonzero(sizes)
-    return np.asarray(~spare | (spare.cumsum() > len(labels) - size))
+    unreserved = newer_of_class >= _RESERVED_SHARE * size // np.count_nonzero(sizes)
+    return np.asarray(~unreserved | (unreserved.cumsum() > len(labels) - size))

@@ -7,9 +7,9 @@ import numpy as np
 from msgspec import Struct
 
 from densiflow.estimators.fusion.arrays import Floats, Ints, Singles
+from densiflow.estimators.fusion.context import Answers, Context, TrainingSet
+from densiflow.estimators.fusion.inputs.space import NUMBER, Space
 from densiflow.estimators.fusion.kernel import by_axis, row_products, squared_distances
-from densiflow.estimators.fusion.memory import Answers, Lesson, Memory
-from densiflow.estimators.fusion.space import NUMBER, Space
 
 # The constants of the authors' own code. The cap ends fits that C so large would drag out.
 PUBLISHED_SVM = {"C": 131072.0, "gamma": 1e-4, "max_iter": 200_000}
@@ -76,25 +76,25 @@ class Member(Struct, frozen=True):
 class Vote(Struct, tag=True):
     members: list[Member] = []
 
-    def predict(self, values: Floats, memory: Memory) -> Floats:
+    def predict(self, values: Floats, context: Context) -> Floats:
         """Each class's share of the votes."""
-        votes = np.zeros((len(values), memory.classes))
+        votes = np.zeros((len(values), context.classes))
         for member in self.members:
             votes[np.arange(len(values)), member.predict(values)] += 1
         return votes / len(self.members)
 
     def answer(
-        self, values: Floats, labels: Ints, times: Floats, weights: Floats, memory: Memory
+        self, values: Floats, labels: Ints, times: Floats, weights: Floats, context: Context
     ) -> Answers:
-        shares = self.predict(values, memory)
+        shares = self.predict(values, context)
         return Answers(shares, shares.argmax(axis=1), shares.max(axis=1))
 
-    def train(self, lesson: Lesson, memory: Memory, learner: Any) -> None:
-        space, source, weights = lesson
+    def train(self, training: TrainingSet, context: Context, learner: Any) -> None:
+        space, source, weights = training
         if learner is not None:
             space = space.stretched(np.where(space.kinds == NUMBER, _DEVIATIONS_PER_SPAN, 1.0))
         member = Member(space, _fit(learner, space.points(source.values), source.labels, weights))
-        if len(self.members) >= memory.settings.ensemble_size:
+        if len(self.members) >= context.settings.ensemble_size:
             # The weighted accuracy on the newest source rows estimates accuracy on the target.
             scores = [
                 weights[m.predict(source.values) == source.labels].sum() for m in self.members

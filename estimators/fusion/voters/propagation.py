@@ -4,15 +4,15 @@ import numpy as np
 from msgspec import Struct
 
 from densiflow.estimators.fusion.arrays import Flags, Ints, Singles, compiled
+from densiflow.estimators.fusion.context import RUN_ROWS
 from densiflow.estimators.fusion.kernel import by_axis, put, squared_distances
-from densiflow.estimators.fusion.memory import RUN_ROWS
 
-REACH = 750
+LINKED_ROWS = 750
 # A run's own rows enter the ring before it is answered, so the ring has room for them too.
-_RING = REACH + RUN_ROWS
+_RING = LINKED_ROWS + RUN_ROWS
 
 
-class Chain(Struct):
+class Propagation(Struct):
     """A ring of the latest target rows, each with the label of its cheapest path to a source row.
 
     A hop costs its length to the fourth power, so many short hops through a cluster are cheaper
@@ -25,9 +25,9 @@ class Chain(Struct):
     added: int
 
     @classmethod
-    def of(cls, points: Singles, earlier: "Chain | None") -> "Chain":
+    def of(cls, points: Singles, earlier: "Propagation | None") -> "Propagation":
         """Over the latest target rows in a new space; they keep their paths from `earlier`."""
-        kept = min(earlier.added, len(points), REACH) if earlier else 0
+        kept = min(earlier.added, len(points), LINKED_ROWS) if earlier else 0
         labels, costs = np.zeros(kept, np.int64), np.zeros(kept, np.float32)
         if earlier and kept:
             places = np.arange(earlier.added - kept, earlier.added) % _RING
@@ -67,7 +67,7 @@ def _follow(
     for row in range(len(hops)):
         cheapest, label = near_distances[row, 0] * near_distances[row, 0], near_labels[row, 0]
         end = added % _RING
-        start = end - min(added, REACH)
+        start = end - min(added, LINKED_ROWS)
         for first, last in (max(start, 0), end), (_RING + min(start, 0), _RING):
             for other in range(np.uint64(first), np.uint64(last)):
                 cost = costs[other] + hops[row, other] * hops[row, other]

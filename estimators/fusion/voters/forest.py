@@ -5,7 +5,7 @@ from msgspec import Struct
 from numpy.typing import NDArray
 
 from densiflow.estimators.fusion.arrays import Bytes, Floats, Ints, Singles, compiled
-from densiflow.estimators.fusion.space import Space
+from densiflow.estimators.fusion.inputs.space import Space
 
 TREES = 6
 # Cuts tried per node, times the root of the number of axes.
@@ -24,7 +24,7 @@ Picks = NDArray[np.uint32]
 Links = NDArray[np.int32]
 
 
-class Grove(Struct, frozen=True):
+class Forest(Struct, frozen=True):
     """One member of the ensemble: a few trees, grown together in one space.
 
     The trees share their arrays, and tree t has its root at node t.
@@ -39,7 +39,7 @@ class Grove(Struct, frozen=True):
     @classmethod
     def grow(
         cls, space: Space, points: Singles, labels: Ints, weights: Floats, rng: np.random.Generator
-    ) -> "Grove":
+    ) -> "Forest":
         """The rows come oldest first. A tree may split on their age, and keeps the newer side."""
         rows, width = points.shape
         axes = np.empty((width + 1, rows), np.float32)
@@ -52,10 +52,10 @@ class Grove(Struct, frozen=True):
         nodes, used = _grow(axes, labels, weights, candidates, seed, links, thresholds, leaves)
         return cls(space, links[:nodes].copy(), thresholds[:nodes].copy(), leaves[:used].copy())
 
-    def vote(self, values: Floats, lessons: Ints, latest: Singles, grown: Singles) -> None:
-        """Add each tree's two votes, row by row. A row with a class in `lessons` then teaches."""
+    def vote(self, values: Floats, taught: Ints, latest: Singles, grown: Singles) -> None:
+        """Add each tree's two votes, row by row. A row with a class in `taught` then teaches."""
         points = self.space.points(values)
-        _vote(points, lessons, self.links, self.thresholds, self.leaves, latest, grown)
+        _vote(points, taught, self.links, self.thresholds, self.leaves, latest, grown)
 
 
 @compiled
@@ -76,15 +76,15 @@ def _grow(
     thresholds: Singles,
     leaves: Bytes,
 ) -> tuple[int, int]:
-    order, spare = np.empty(len(labels), np.uint32), np.empty(len(labels), np.uint32)
-    pool = np.empty(len(axes), np.int64)
+    order, scratch = np.empty(len(labels), np.uint32), np.empty(len(labels), np.uint32)
+    axis_order = np.empty(len(axes), np.int64)
     for axis in range(len(axes)):
-        pool[axis] = axis
+        axis_order[axis] = axis
     classes = 0
     for label in labels:
         classes = max(classes, label + 1)
     sums, sample = np.empty((2, classes)), np.empty(len(labels), np.float32)
-    tallies, heft = np.empty((2, classes), np.int64), np.empty(len(labels))
+    tallies, scored_weights = np.empty((2, classes), np.int64), np.empty(len(labels))
     nodes, used = TREES, 0
     for tree in range(TREES):
         for row in range(len(labels)):
@@ -96,11 +96,20 @@ def _grow(
             axis, threshold = _LEAF, np.float32(0)
             drawn = 0
             if depth < _DEEPEST:
-                drawn = _draw(labels, weights, rows, tallies, spare, heft)
+                drawn = _draw(labels, weights, rows, tallies, scratch, scored_weights)
             if drawn:
-                scored = spare[:drawn]
+                scored = scratch[:drawn]
                 axis, threshold, found = _best_split(
-                    axes, labels, heft, scored, pool, constant, candidates, seed, sums, sample
+                    axes,
+                    labels,
+                    scored_weights,
+                    scored,
+                    axis_order,
+                    constant,
+                    candidates,
+                    seed,
+                    sums,
+                    sample,
                 )
                 # An axis that is constant in a sample may still vary in the rest.
                 if drawn == len(rows):
@@ -114,7 +123,7 @@ def _grow(
                 leaves[used, _SLOTS] = labels[rows[int(offset * len(rows))]]
                 used += 1
                 continue
-            middle = start + _partition(axes[axis], threshold, rows, spare)
+            middle = start + _partition(axes[axis], threshold, rows, scratch)
             if axis == len(axes) - 1:
                 waiting.append((node, middle, stop, depth + 1, constant))
                 continue
@@ -127,7 +136,7 @@ def _grow(
 
 @compiled
 def _draw(
-    labels: Ints, weights: Floats, rows: Picks, tallies: Ints, scored: Picks, heft: Floats
+    labels: Ints, weights: Floats, rows: Picks, tallies: Ints, scored: Picks, scored_weights: Floats
 ) -> int:
     """Pick the rows to score a split on, and say how many; none if the node is pure.
 
@@ -147,7 +156,7 @@ def _draw(
         row = rows[index]
         label = labels[row]
         due = waits[label] == 0
-        scored[count], heft[count] = row, weights[row] * sizes[label]
+        scored[count], scored_weights[count] = row, weights[row] * sizes[label]
         waits[label] = (sizes[label] if due else waits[label]) - 1
         count += due
     return count
@@ -157,9 +166,9 @@ def _draw(
 def _best_split(
     axes: Singles,
     labels: Ints,
-    heft: Floats,
+    scored_weights: Floats,
     scored: Picks,
-    pool: Ints,
+    axis_order: Ints,
     constant: int,
     candidates: int,
     seed: Ints,
@@ -168,29 +177,29 @@ def _best_split(
 ) -> tuple[int, np.float32, int]:
     """The best by weighted Gini of random cuts on random axes.
 
-    The first `constant` axes of `pool` are known not to vary in these rows; more may join them.
+    The first `constant` axes of `axis_order` are known not to vary in these rows; more may join them.
     """
     whole, left = sums[0], sums[1]
     for label in range(len(whole)):
         whole[label] = 0
     for index in range(len(scored)):
-        whole[labels[scored[index]]] += heft[index]
+        whole[labels[scored[index]]] += scored_weights[index]
     best, best_axis, best_threshold = -1.0, _LEAF, np.float32(0)
-    untried = len(pool)
+    untried = len(axis_order)
     while candidates and constant < untried:
         pick = constant + int(_uniform(seed) * (untried - constant))
-        axis = pool[pick]
+        axis = axis_order[pick]
         column = axes[axis]
         low = high = column[scored[0]]
         for index in range(len(scored)):
             sample[index] = place = column[scored[index]]
             low, high = min(low, place), max(high, place)
         if low == high:
-            pool[pick], pool[constant] = pool[constant], axis
+            axis_order[pick], axis_order[constant] = axis_order[constant], axis
             constant += 1
             continue
         untried -= 1
-        pool[pick], pool[untried] = pool[untried], axis
+        axis_order[pick], axis_order[untried] = axis_order[untried], axis
         threshold = np.float32(low + _uniform(seed) * (high - low))
         if threshold >= high:
             continue
@@ -198,7 +207,7 @@ def _best_split(
         for label in range(len(left)):
             left[label] = 0
         for index in range(len(scored)):
-            left[labels[scored[index]]] += heft[index] * (sample[index] <= threshold)
+            left[labels[scored[index]]] += scored_weights[index] * (sample[index] <= threshold)
         purity = _purity(whole, left)
         if purity > best:
             best, best_axis, best_threshold = purity, axis, threshold
@@ -216,23 +225,23 @@ def _purity(whole: Floats, left: Floats) -> float:
 
 
 @compiled
-def _partition(column: Singles, threshold: np.float32, rows: Picks, spare: Picks) -> int:
+def _partition(column: Singles, threshold: np.float32, rows: Picks, scratch: Picks) -> int:
     """Move the rows at or under the threshold to the front, keeping the order on both sides."""
     left = right = 0
     for index in range(len(rows)):
         row = rows[index]
-        rows[left] = spare[right] = row
+        rows[left] = scratch[right] = row
         above = int(column[row] > threshold)
         left, right = left + 1 - above, right + above
     for index in range(right):
-        rows[left + index] = spare[index]
+        rows[left + index] = scratch[index]
     return left
 
 
 @compiled
 def _vote(
     points: Singles,
-    lessons: Ints,
+    taught: Ints,
     links: Links,
     thresholds: Singles,
     leaves: Bytes,
@@ -258,7 +267,7 @@ def _vote(
             for slot in range(_SLOTS):
                 latest[row, leaves[leaf, slot]] += np.float32(_SHARES[slot])
             grown[row, leaves[leaf, _SLOTS]] += 1
-            if lessons[row] >= 0:
+            if taught[row] >= 0:
                 for slot in range(_SLOTS - 1, 0, -1):
                     leaves[leaf, slot] = leaves[leaf, slot - 1]
-                leaves[leaf, 0] = lessons[row]
+                leaves[leaf, 0] = taught[row]

@@ -11,7 +11,7 @@ from densiflow.estimators.fusion.kernel import (
     row_products,
     squared_distances,
 )
-from densiflow.estimators.fusion.stack import softmax
+from densiflow.estimators.fusion.voters.stack import softmax
 
 _CENTRES = 48
 _PENALTY = 0.1
@@ -24,7 +24,7 @@ _STEP_LENGTH = 3.0
 class Logistic(Struct, frozen=True):
     centres: Singles
     """Laid out by axis."""
-    reach: float
+    scale: float
     """The median distance to them."""
     coefficients: Floats
     """Classes by terms."""
@@ -39,21 +39,21 @@ class Logistic(Struct, frozen=True):
         weights = weights * boosts[labels]
         # Drawn by weight, the centres lie where the target does.
         centres = by_axis(points[rng.choice(len(points), _CENTRES, p=weights / weights.sum())])
-        reach = median_distance(squared_distances(points[:: 1 + len(points) // 50], centres))
-        coefficients = _solve(_terms(points, centres, reach), labels, weights)
+        scale = median_distance(squared_distances(points[:: 1 + len(points) // 50], centres))
+        coefficients = _solve(_terms(points, centres, scale), labels, weights)
         coefficients[-1] -= np.log(boosts)
-        return cls(centres, reach, coefficients.T.copy())
+        return cls(centres, scale, coefficients.T.copy())
 
     def vote(self, points: Singles, votes: Singles) -> None:
-        scores = row_products(_terms(points, self.centres, self.reach), self.coefficients)
+        scores = row_products(_terms(points, self.centres, self.scale), self.coefficients)
         softmax(scores)
         votes[:, : scores.shape[1]] = scores
 
 
-def _terms(points: Singles, centres: Singles, reach: float) -> Singles:
+def _terms(points: Singles, centres: Singles, scale: float) -> Singles:
     terms = np.ones((len(points), points.shape[1] + _CENTRES + 1), np.float32)
-    np.multiply(points, np.float32(1 / reach), out=terms[:, : points.shape[1]])
-    terms[:, points.shape[1] : -1] = gaussian(squared_distances(points, centres), reach / 2)
+    np.multiply(points, np.float32(1 / scale), out=terms[:, : points.shape[1]])
+    terms[:, points.shape[1] : -1] = gaussian(squared_distances(points, centres), scale / 2)
     return terms
 
 

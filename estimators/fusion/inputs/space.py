@@ -5,7 +5,7 @@ from msgspec import Struct
 from msgspec.structs import astuple, replace
 
 from densiflow.estimators.fusion.arrays import Flags, Floats, Ints, Singles, compiled
-from densiflow.estimators.fusion.window import Window
+from densiflow.estimators.fusion.inputs.window import Window
 
 NUMBER, EQUALS, BIT, MISSING = range(4)
 

@@ -4,8 +4,8 @@ import numpy as np
 from msgspec import Struct
 
 from densiflow.estimators.fusion.arrays import Flags, Floats, Ints, Singles, compiled
+from densiflow.estimators.fusion.inputs.space import Space
 from densiflow.estimators.fusion.kernel import by_axis, nearest
-from densiflow.estimators.fusion.space import Space
 
 _CANDIDATES = 24
 _RATE = 1.5

@@ -27,15 +27,15 @@ class Neighbours(Struct):
         layout[-1] += handicaps
         return cls(layout, labels.copy(), len(labels))
 
-    def vote(self, points: Singles, lessons: Ints, votes: Singles) -> tuple[Ints, Singles]:
-        """Fill `votes` row by row; a row with a class in `lessons` is then learned.
+    def vote(self, points: Singles, taught: Ints, votes: Singles) -> tuple[Ints, Singles]:
+        """Fill `votes` row by row; a row with a class in `taught` is then learned.
 
         Returns the labels of each row's neighbours and their squared distances, nearest first.
         """
-        rows = (lessons >= 0).nonzero()[0]
+        rows = (taught >= 0).nonzero()[0]
         visible = rows.searchsorted(np.arange(len(points))) + self.size
         if len(rows):
-            self._add(points[rows], lessons[rows])
+            self._add(points[rows], taught[rows])
         found, distances = nearest(points, self.layout, visible, _VOTERS)
         labels = self.labels[found]
         _vote(labels, distances, votes)

@@ -1,0 +1,1 @@
+"""When the default estimator reports drift and retrains."""

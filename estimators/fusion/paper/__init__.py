@@ -1,0 +1,1 @@
+"""FUSION as published: its ratio model, its drift score and its ensemble."""

@@ -1,0 +1,1 @@
+"""How the target differs from the source: in its features, and in its mix of classes."""

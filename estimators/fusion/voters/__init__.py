@@ -1,0 +1,1 @@
+"""The default estimator's classifiers, and the vote among them."""
