@@ -1,16 +1,15 @@
 """The two windows, and the counts that the parts of a classifier decide by."""
 
-from typing import NamedTuple
+from enum import IntEnum
 
 import numpy as np
 from msgspec import Struct
 
-from densiflow.estimators.fusion.arrays import Floats, Ints
 from densiflow.estimators.fusion.inputs.columns import Columns
-from densiflow.estimators.fusion.inputs.space import Space
+from densiflow.estimators.fusion.inputs.labels import UNLABELED
 from densiflow.estimators.fusion.inputs.window import Window
-from densiflow.estimators.fusion.results import EventKind
 from densiflow.estimators.fusion.settings import FusionSettings
+from densiflow.estimators.stored import require, require_indexes
 
 # Rows are answered in runs that end at each multiple of this count, where the windows are trimmed.
 RUN_ROWS = 250
@@ -18,36 +17,13 @@ RUN_ROWS = 250
 TARGET_HISTORY = 1000
 
 
-class Finding(NamedTuple):
-    """A drift that a test found."""
+class Purpose(IntEnum):
+    """Each use of chance has its own generator."""
 
-    kind: EventKind
-    evidence: dict[str, float]
-    features: list[str]
-
-
-class Verdict(NamedTuple):
-    findings: list[Finding]
-    retrain: bool
-    forget: bool = False
-    """Whether the labels have changed their meaning, so that the old models are of no use."""
-
-
-class Answers(NamedTuple):
-    """What an ensemble makes of a run of rows."""
-
-    probabilities: Floats
-    predicted: Ints
-    confidences: Floats
-    """The mean vote for the predicted class. It sinks where the voters must extrapolate."""
-
-
-class TrainingSet(NamedTuple):
-    """What an ensemble is trained on."""
-
-    space: Space
-    source: Window
-    weights: Floats
+    RATIO = 1
+    VOTERS = 2
+    LONG_MEMORY = 3
+    SHUFFLE = 4
 
 
 class Context(Struct):
@@ -61,6 +37,8 @@ class Context(Struct):
     """`count` at the last training; 0 before the first."""
     new_source: int = 0
     """Source rows since the last training."""
+    category_names: dict[int, str] = {}
+    """By code, for at least the categories in the windows."""
 
     @property
     def new_target(self) -> int:
@@ -70,6 +48,21 @@ class Context(Struct):
     def numeric(self) -> int:
         return len(self.columns.numeric)
 
-    def random(self, purpose: int) -> np.random.Generator:
+    @property
+    def width(self) -> int:
+        return len(self.columns.given_order)
+
+    @property
+    def target_kept(self) -> int:
+        return max(self.settings.target_rows, TARGET_HISTORY)
+
+    def random(self, purpose: Purpose) -> np.random.Generator:
         """A generator fixed by the seed and the count, so that none has to be stored."""
         return np.random.default_rng((self.settings.seed, self.count, purpose))
+
+    def check_stored(self) -> None:
+        require(0 <= self.trained_at <= self.count, "its counts disagree")
+        require_indexes(self.source.labels, self.classes, "a label")
+        for window in self.source, self.target:
+            require(window.values.shape[1] == self.width, "a window has other features")
+            require_indexes(window.predicted, self.classes, "a prediction", UNLABELED)

@@ -5,31 +5,33 @@ Everything happens at counts of the stream's own rows, so no result depends on h
 
 import copy
 import time
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from densiflow.estimators.fusion.arrays import Flags, Floats, Ints, one_thread
-from densiflow.estimators.fusion.context import (
-    RUN_ROWS,
-    TARGET_HISTORY,
-    Answers,
-    Finding,
-    TrainingSet,
-)
+from densiflow.estimators.fusion.context import RUN_ROWS, Purpose
+from densiflow.estimators.fusion.decisions import decision_settings
+from densiflow.estimators.fusion.drift.alarms import alarm_level
+from densiflow.estimators.fusion.drift.categories import new_categories
 from densiflow.estimators.fusion.inputs.labels import UNLABELED
 from densiflow.estimators.fusion.inputs.space import Space
-from densiflow.estimators.fusion.inputs.window import Window
+from densiflow.estimators.fusion.inputs.window import Window, find, fingerprints
+from densiflow.estimators.fusion.outcomes import Outcomes
+from densiflow.estimators.fusion.parts import Answers, Ensemble, Finding, TrainingSet, Trigger
 from densiflow.estimators.fusion.ratio.kliep import effective_size
-from densiflow.estimators.fusion.results import Event, Label, Replay, Status
-from densiflow.estimators.fusion.state import State, array_bytes
-from densiflow.estimators.fusion.status import CONFIDENCE_ROWS, measure
+from densiflow.estimators.fusion.reasons import explain, typical_row
+from densiflow.estimators.fusion.results import Event, Reason, Replay, Status
+from densiflow.estimators.fusion.settings import FusionSettings
+from densiflow.estimators.fusion.state import Answered, State, array_bytes
+from densiflow.estimators.fusion.status import measure
 
 # The first model comes with this many source rows, or with any after this many rows in all.
 _FIRST_SOURCE_ROWS = 50
 _FIRST_ROWS = 500
 # Past this many names, those of categories that have left the windows are dropped.
 _NAMES_PER_FEATURE = 8000
+_BYTES_PER_NAME = 150
 
 
 def rows_until_first_model(is_source: Flags, count: int, labeled: int) -> int | None:
@@ -39,15 +41,26 @@ def rows_until_first_model(is_source: Flags, count: int, labeled: int) -> int | 
     return int(enough.argmax()) + 1 if enough.any() else None
 
 
+class _Said(NamedTuple):
+    """What the user is told of some rows."""
+
+    probabilities: Floats
+    chosen: Ints
+    reasons: list[list[Reason]]
+
+
 class Engine:
     """Runs checked rows through the parts that its state names."""
 
     def __init__(self, state: State, learner: Any = None) -> None:
         self.state = state
+        self.trainings = 0
         self.retrain_seconds = 0.0
         self._learner = learner
+        self._trigger: Trigger = state.trigger
+        self._ensemble: Ensemble = state.ensemble
         # Answered rows join the windows only when those are read, so that a lone row is cheap.
-        self._unsettled: list[Window] = []
+        self._unsettled: list[Answered] = []
 
     @property
     def ready(self) -> bool:
@@ -55,24 +68,17 @@ class Engine:
 
     @property
     def nbytes(self) -> int:
-        return array_bytes([self.state, self._unsettled]) + 150 * len(self.state.category_names)
+        names = len(self.state.context.category_names)
+        return array_bytes([self.state, self._unsettled]) + _BYTES_PER_NAME * names
 
-    def replay(
-        self,
-        values: Floats,
-        labels: Ints,
-        times: Floats | None,
-        classes: list[Label],
-        category_names: dict[int, str],
-    ) -> Replay:
+    def replay(self, values: Floats, labels: Ints, times: Floats | None) -> Replay:
         state, context = self.state, self.state.context
-        state.classes = classes
-        state.category_names.update(category_names)
         is_source = labels != UNLABELED
-        times = self._bounded_times(times, is_source)
+        times = state.bounded_times(times, is_source)
         known = np.maximum.accumulate(np.maximum(labels + 1, context.classes))
-        probabilities = np.zeros((len(values), len(classes)))
-        predicted, weights = np.empty(len(values), np.int64), np.empty(len(values))
+        probabilities = np.zeros((len(values), len(state.classes)))
+        chosen, weights = np.empty(len(values), np.int64), np.empty(len(values))
+        reasons: list[list[Reason]] = []
         events: list[Event] = []
         statuses: list[Status] = []
         start = 0
@@ -84,82 +90,119 @@ class Engine:
             said, weights[run] = self._take(
                 values[run].copy(), labels[run].copy(), times[run].copy()
             )
-            probabilities[run, : context.classes], predicted[run], _ = said
+            probabilities[run, : context.classes], chosen[run], _ = said
+            reasons += said.reasons
             if not self.ready:
                 probabilities[run] = np.nan
-            if check:
-                events += [Event(stop - 1, *finding) for finding in self._check()]
+            if check or context.count % RUN_ROWS == 0:
+                events += [finding.at(stop - 1) for finding in self._review(check)]
             if context.count % context.settings.status_every == 0:
                 statuses.append(self.status(stop - 1))
             start = stop
-        if len(state.category_names) > _NAMES_PER_FEATURE * len(context.columns.categorical):
+        if len(context.category_names) > _NAMES_PER_FEATURE * len(context.columns.categorical):
             self.settled()
         is_target = ~is_source
-        return Replay(
-            [None if k == UNLABELED else classes[k] for k in predicted[is_target].tolist()],
-            probabilities.compress(is_target, axis=0),
-            list(classes),
-            known[is_target],
-            weights[is_source],
-            events,
-            statuses,
-        )
+        said = _Said(probabilities.compress(is_target, axis=0), chosen[is_target], reasons)
+        return self._result(said, known[is_target], weights[is_source], events, statuses)
 
-    def predict(self, values: Floats) -> Floats:
+    def fit(self, values: Floats, labels: Ints, target: Floats) -> list[Event]:
+        """Learn a whole source, for a target of which these rows are a sample."""
+        state, context = self.state, self.state.context
+        self._settle()
+        rng = context.random(Purpose.SHUFFLE)
+        order, target = rng.permutation(len(labels)), rng.permutation(target)
+        if len(target):
+            context.target = Window.unlabeled(target[-context.target_kept :].copy(), context.count)
+        self.replay(values[order], labels[order], None)
+        if not context.classes:
+            return []
+        self._settle()
+        findings = list(new_categories(context, alarm_level(context)).values())
+        with one_thread():
+            findings.append(self._train(final=True))
+            runs = [self._ensemble.predict(run, context) for run in _runs(target)]
+            if runs:
+                arrivals, none = (
+                    np.full(len(target), context.count),
+                    np.full(len(target), UNLABELED),
+                )
+                said = np.concatenate([run.probabilities for run in runs], dtype=np.float32)
+                state.target_outcomes = Outcomes(said, none, arrivals)
+            state.refit_decisions()
+        if runs:
+            state.confidences = np.empty((0, 2), np.float32)
+            for run in runs:
+                state.note_confidences(self._decide(run)[1])
+        return [finding.at(max(len(labels) - 1, 0)) for finding in findings]
+
+    def answer(self, values: Floats) -> Replay:
+        """Each row on its own, changing nothing."""
         context = self.state.context
         if not context.classes or not len(values):
-            return np.empty((len(values), context.classes))
-        if not self.ready:
+            said = self._unanswered(len(values), len(values))
+        elif not self.ready:
             trial = Engine(copy.deepcopy(self.settled()), self._learner)
-            trial._train()
-            return trial.predict(values)
-        runs = (values[s : s + RUN_ROWS] for s in range(0, len(values), RUN_ROWS))
-        return np.concatenate([self.state.ensemble.predict(run, context) for run in runs])
+            trial._review(check=True)
+            return trial.answer(values)
+        else:
+            runs = [self._ensemble.predict(run, context) for run in _runs(values)]
+            parts = [self._explained(self._decide(run)[0], run, slice(None)) for run in runs]
+            said = _Said(
+                np.concatenate([part.probabilities for part in parts]),
+                np.concatenate([part.chosen for part in parts]),
+                [reasons for part in parts for reasons in part.reasons],
+            )
+        return self._result(said, np.full(len(values), context.classes), np.empty(0), [], [])
+
+    def retract(self, values: Floats, labels: Ints) -> int:
+        self._settle()
+        source, wanted = self.state.context.source, fingerprints(values, labels)
+        held, found = find(fingerprints(source.values, source.labels), wanted)
+        # A row that came since the last training is only in the window.
+        is_fresh = np.zeros(len(wanted), bool)
+        is_fresh[found] = source.arrivals[held] >= self.state.context.trained_at
+        found[~is_fresh] |= self._ensemble.retract(wanted[~is_fresh])
+        # A training needs a row.
+        self.state.context.source = source[
+            np.delete(np.arange(len(source)), held[: len(source) - 1])
+        ]
+        return int(found.sum())
+
+    def retune(self, settings: FusionSettings) -> None:
+        self._settle()
+        before, self.state.context.settings = self.state.context.settings, settings
+        if self.ready and decision_settings(before) != decision_settings(settings):
+            with one_thread():
+                self.state.refit_decisions()
 
     def weights(self, values: Floats) -> Floats:
         ratio = self.state.ratio
         if ratio is None or not self.state.context.settings.weighting or not len(values):
             return np.ones(len(values))
-        starts = range(0, len(values), RUN_ROWS)
-        return np.concatenate([ratio.weights(values[s : s + RUN_ROWS]) for s in starts])
+        return np.concatenate([ratio.weights(run) for run in _runs(values)])
 
-    def status(self, row: int) -> Status:
+    def status(self, row: int, features: bool = True) -> Status:
         self._settle()
-        state = self.state
-        weights = self.weights(state.context.source.values)
         with one_thread():
             return measure(
-                row, state.context, weights, state.confidences, state.classes, state.category_names
+                row, self.state, self.weights(self.state.context.source.values), features
             )
 
     def settled(self) -> State:
         """The state with every row in its window, and the names of only the categories there."""
         self._settle()
-        state, context = self.state, self.state.context
-        if state.category_names:
-            held = [
-                window.values[:, context.numeric :] for window in (context.source, context.target)
-            ]
-            codes = np.unique(np.concatenate(held))
-            names = state.category_names
-            state.category_names = {int(c): names[int(c)] for c in codes[~np.isnan(codes)]}
-        return state
+        self.state.drop_unused_names()
+        return self.state
 
-    def _bounded_times(self, times: Floats | None, is_source: Flags) -> Floats:
-        """No source row counts as later than the last target row before it.
-
-        Without times, a source row is as new as any, and a target row sets no bound.
-        """
-        state = self.state
-        if times is None:
-            state.bound = np.inf
-            return np.where(is_source, state.latest, np.inf)
-        last_target = np.maximum.accumulate(np.where(is_source, -1, np.arange(len(times))))
-        bounds = np.where(last_target >= 0, times[last_target], state.bound)
-        bounded = np.minimum(times, bounds)
-        if len(times):
-            state.bound, state.latest = float(bounds[-1]), float(bounded.max(initial=state.latest))
-        return bounded
+    def _result(
+        self, said: _Said, known: Ints, weights: Floats, events: list[Event], statuses: list[Status]
+    ) -> Replay:
+        classes = list(self.state.classes)
+        labels = [None if k == UNLABELED else classes[k] for k in said.chosen.tolist()]
+        reasons = said.reasons if self.state.context.settings.reasons else None
+        return Replay(
+            labels, said.probabilities, classes, known, weights, events, statuses, reasons
+        )
 
     def _next_stop(
         self, values: Floats, is_source: Flags, known: Ints, start: int
@@ -170,70 +213,104 @@ class Engine:
         most = min(every - context.count % every, RUN_ROWS - context.count % RUN_ROWS)
         # A run also ends before a new class, so that its rows' probabilities have one width.
         stop = min(start + most, int(known.searchsorted(context.classes, side="right")))
+        if context.settings.reasons:
+            # Target rows are explained after their run, so nothing may be learned in between.
+            learns = is_source[start + 1 : stop] > is_source[start : stop - 1]
+            stop = start + 1 + int(learns.argmax()) if learns.any() else stop
         run = slice(start, stop)
         if self.ready:
-            rows = self.state.trigger.rows_until_check(values[run], is_source[run], context)
+            rows = self._trigger.rows_until_check(values[run], is_source[run], context)
         else:
             rows = rows_until_first_model(is_source[run], context.count, context.new_source)
         return (stop, False) if rows is None else (start + rows, True)
 
-    def _take(self, values: Floats, labels: Ints, times: Floats) -> tuple[Answers, Floats]:
+    def _take(self, values: Floats, labels: Ints, times: Floats) -> tuple[_Said, Floats]:
         """Answer and remember one run. Also gives its weights, which are 1 on target rows."""
         context, rows = self.state.context, len(values)
-        weights = np.empty(rows)
-        weights.fill(1)
+        weights, arrivals = np.ones(rows), np.arange(context.count, context.count + rows)
         if len(labeled := (labels != UNLABELED).nonzero()[0]):
             weights[labeled] = self.weights(values[labeled])
         if self.ready:
-            said = self.state.ensemble.answer(values, labels, times, weights, context)
+            answers = self._ensemble.answer(values, labels, times, weights, context)
+            said, confidences = self._decide(answers)
+            said = self._explained(said, answers, slice(len(labeled), None))
+            predicted = answers.probabilities.argmax(axis=1)
+            made = answers.probabilities, predicted, answers.support[np.arange(rows), predicted]
         else:
-            said = Answers(
-                np.zeros((rows, context.classes)), np.full(rows, UNLABELED), np.zeros(rows)
-            )
-        arrivals = np.arange(context.count, context.count + rows)
-        self._unsettled.append(
-            Window(values, labels, times, arrivals, said.predicted, said.confidences)
-        )
+            said = self._unanswered(rows, rows - len(labeled))
+            made, confidences = (np.empty((rows, 0)), said.chosen, np.zeros(rows)), np.empty((0, 2))
+        self._unsettled.append(Answered(values, labels, times, arrivals, *made, confidences))
         context.count += rows
         context.new_source += len(labeled)
-        if context.count % RUN_ROWS == 0:
-            self._settle()
-            self.state.trigger.trim(context)
         return said, weights
 
-    def _settle(self) -> None:
-        if not self._unsettled:
-            return
+    def _unanswered(self, rows: int, target_rows: int) -> _Said:
+        probabilities = np.zeros((rows, self.state.context.classes))
+        return _Said(probabilities, np.full(rows, UNLABELED), [[] for _ in range(target_rows)])
+
+    def _decide(self, answers: Answers) -> tuple[_Said, Floats]:
+        """Also gives each row's probability and support for its label."""
+        state = self.state
+        probabilities = state.decisions.mix.correct(answers.probabilities)
+        chosen = state.decisions.choose(probabilities, state.classes, state.context)
+        confidences = np.empty((len(chosen), 2))
+        rows = np.arange(len(chosen))
+        confidences[:, 0] = probabilities[rows, chosen]
+        confidences[:, 1] = answers.support[rows, chosen]
+        return _Said(probabilities, chosen, []), confidences
+
+    def _explained(self, said: _Said, answers: Answers, rows: slice) -> _Said:
         state, context = self.state, self.state.context
-        rows = Window.join(self._unsettled)
-        self._unsettled = []
-        source, target = rows[rows.labels != UNLABELED], rows[rows.labels == UNLABELED]
-        if len(source):
-            context.source = Window.join([context.source, source])
-        kept = max(context.settings.target_rows, TARGET_HISTORY)
-        context.target = Window.join([context.target.last(kept - len(target)), target])
-        answered = target.confidences[target.predicted != UNLABELED].astype(np.float32)
-        state.confidences = np.concatenate([state.confidences, answered])[-CONFIDENCE_ROWS:]
+        if not context.settings.reasons:
+            return said
 
-    def _check(self) -> list[Finding]:
+        def reconsider(inputs: Floats) -> Floats:
+            parts = [self._ensemble.reconsider(run, context) for run in _runs(inputs)]
+            return state.decisions.mix.correct(np.concatenate(parts))
+
+        inputs, chosen = answers.inputs[rows], said.chosen[rows]
+        return said._replace(reasons=explain(inputs, chosen, state.typical, reconsider, context))
+
+    def _settle(self) -> None:
+        if self._unsettled:
+            self.state.add(self._unsettled)
+            self._unsettled = []
+
+    def _review(self, check: bool) -> list[Finding]:
+        """What is done between runs: trim the windows, test for drift, retrain."""
         self._settle()
-        if not self.ready:
-            return [self._train()]
-        verdict = self.state.trigger.check(self.state.context)
-        if verdict.forget:
-            self.state.ensemble.forget()
-        return [*verdict.findings, self._train()] if verdict.retrain else verdict.findings
+        state, context = self.state, self.state.context
+        if context.count % RUN_ROWS == 0:
+            self._trigger.trim(context)
+        findings: list[Finding] = []
+        retrain = check
+        if check and self.ready:
+            findings, retrain, forget = self._trigger.check(context)
+            if forget:
+                self._ensemble.forget()
+                state.source_outcomes = state.target_outcomes = Outcomes.empty()
+        refit = (retrain or self.ready) and state.decisions.is_due(state.target_outcomes, context)
+        if retrain or refit:
+            with one_thread():
+                findings += [self._train()] if retrain else []
+                if refit:
+                    state.refit_decisions()
+        return findings
 
-    def _train(self) -> Finding:
+    def _train(self, final: bool = False) -> Finding:
         started = time.perf_counter()
         state, context = self.state, self.state.context
-        source, target = state.trigger.training_rows(context)
+        fresh = context.source[context.source.arrivals >= context.trained_at]
+        source, target = self._trigger.training_rows(context)
         space = Space.of_windows(source, target, context.numeric)
-        with one_thread():
-            state.ratio = state.trigger.fit_ratio(space, source.values, target.values, context)
-            weights = self.weights(source.values)
-            state.ensemble.train(TrainingSet(space, source, weights), context, self._learner)
+        state.ratio = self._trigger.fit_ratio(space, source.values, target.values, context)
+        state.typical = typical_row(source.values, context.numeric)
+        weights = self.weights(source.values)
+        ratio = state.ratio if context.settings.weighting else None
+        training = TrainingSet(space, source, weights, fresh, ratio, self._learner, final)
+        self._ensemble.train(training, context)
         context.trained_at, context.new_source = context.count, 0
+        self.trainings += 1
         self.retrain_seconds += time.perf_counter() - started
         evidence = {
             "source_rows": float(len(source)),
@@ -241,3 +318,7 @@ class Engine:
             "effective_sample_size": effective_size(weights),
         }
         return Finding("retrain", evidence, [])
+
+
+def _runs(values: Floats) -> list[Floats]:
+    return [values[start : start + RUN_ROWS] for start in range(0, len(values), RUN_ROWS)]

@@ -9,8 +9,8 @@ from densiflow.estimators.fusion.arrays import Flags, Floats
 from densiflow.estimators.fusion.engine import Engine, rows_until_first_model
 from densiflow.estimators.fusion.inputs.columns import Columns
 from densiflow.estimators.fusion.inputs.labels import number_labels
-from densiflow.estimators.fusion.paper.vote import check_learner
-from densiflow.estimators.fusion.results import Label, Replay, Status
+from densiflow.estimators.fusion.learners import check_learner
+from densiflow.estimators.fusion.results import Event, Label, Replay, Status
 from densiflow.estimators.fusion.rows import Rows
 from densiflow.estimators.fusion.settings import FusionSettings
 from densiflow.estimators.fusion.state import State, pack, unpack
@@ -20,8 +20,8 @@ class Fusion:
     """Learns from labeled source rows, weighted to look like the target rows that it labels.
 
     It assumes that a row's label depends on its features in the same way in both streams. It
-    cannot label what the source never shows, and weights do not mend a change in the classes'
-    shares alone. Memory is bounded by the windows.
+    cannot label what the source never shows, but says how much of the target that is. Memory is
+    bounded by the windows and by `memory_rows`.
 
     X is a list of rows or of dicts, an array, a data frame or `Rows`, in raw units. A column of
     text is categorical; None and NaN are missing. The keywords are those of `FusionSettings`.
@@ -82,6 +82,20 @@ class Fusion:
         return list(self._engine.state.classes) if self._engine else []
 
     @property
+    def positive(self) -> Label | None:
+        """The class that thresholds and rates are about; None until it has been seen."""
+        if not self._engine:
+            return None
+        state = self._engine.state
+        number = state.decisions.positive(state.classes, state.context)
+        return None if number is None else state.classes[number]
+
+    @property
+    def trainings(self) -> int:
+        """How often this object has retrained. It is not stored."""
+        return self._engine.trainings if self._engine else 0
+
+    @property
     def nbytes(self) -> int:
         """An estimate of the memory held."""
         return self._engine.nbytes if self._engine else 0
@@ -99,9 +113,9 @@ class Fusion:
                 raise ValueError(
                     f"{name} cannot change from {before[name]!r} to {value!r} under stored state"
                 )
-        self._settings = settings
-        if self._engine:
-            self._engine.state.context.settings = settings
+        changed, self._settings = settings != self._settings, settings
+        if self._engine and changed:
+            self._engine.retune(settings)
 
     def rows_until_ready(self, is_source: Any) -> int | None:
         """How many of these coming rows bring the first model; None if they do not suffice."""
@@ -123,7 +137,35 @@ class Fusion:
         times = _seconds(times, len(values))
         if len(values):
             self._engine = engine
-        return engine.replay(values, labels, times, classes, category_names)
+        _note(engine, classes, category_names)
+        return engine.replay(values, labels, times)
+
+    def fit(self, X: Any, y: Any, target: Any = None) -> list[Event]:
+        """Learn a whole source whose order means nothing, and leave no training for later.
+
+        `target` is a sample of the rows to be labeled. It sets the weights, the class mix, a review
+        budget's threshold and what `status` reports. Label them with `answer`.
+        """
+        engine = self._engine_for(X)
+        columns = engine.state.context.columns
+        values, category_names = columns.read(X)
+        sample, target_names = (values[:0], {}) if target is None else columns.read(target)
+        labels, classes = number_labels(y, np.ones(len(values), bool), engine.state.classes)
+        if len(values):
+            self._engine = engine
+        _note(engine, classes, category_names | target_names)
+        return engine.fit(values, labels, sample)
+
+    def retract(self, X: Any, y: Any) -> int:
+        """Take back source rows that were learned with these labels. Says how many were held.
+
+        To change a label, retract the row and learn it again. Models that were fitted to the old
+        label lose it as they are retrained.
+        """
+        engine = self._engine_for(X)
+        values = engine.state.context.columns.read(X)[0]
+        labels, _ = number_labels(y, np.ones(len(values), bool), engine.state.classes)
+        return engine.retract(values, labels)
 
     def learn_source(self, X: Any, y: Any, times: Any = None) -> None:
         self.replay(X, y, np.ones(_row_count(X), dtype=bool), times)
@@ -133,29 +175,30 @@ class Fusion:
         count = _row_count(X)
         return self.replay(X, [None] * count, np.zeros(count, dtype=bool), times).labels
 
-    def predict_proba(self, X: Any) -> Floats:
-        """Rows by `classes`. Changes nothing.
+    def answer(self, X: Any) -> Replay:
+        """Labels, probabilities and reasons for rows that are each taken alone. Changes nothing.
 
         Before the first model, it answers from one fitted to the source rows so far.
         """
         engine = self._engine_for(X)
-        return engine.predict(engine.state.context.columns.read(X)[0])
+        return engine.answer(engine.state.context.columns.read(X)[0])
+
+    def predict_proba(self, X: Any) -> Floats:
+        """Rows by `classes`, as from `answer`."""
+        return self.answer(X).probabilities
 
     def predict(self, X: Any) -> list[Label | None]:
-        """The most probable labels; None if no source row has come. Changes nothing."""
-        probabilities, classes = self.predict_proba(X), self.classes
-        if not classes:
-            return [None] * len(probabilities)
-        return [classes[best] for best in probabilities.argmax(axis=1).tolist()]
+        """Labels, as from `answer`; None if no source row has come."""
+        return self.answer(X).labels
 
     def weights(self, X: Any) -> Floats:
         """The density ratio of target to source at each row; about 1 on average over the source."""
         engine = self._engine_for(X)
         return engine.weights(engine.state.context.columns.read(X)[0])
 
-    def status(self) -> Status:
-        """The present health, with `row` 0. Changes nothing."""
-        return (self._engine or self._engine_for([])).status(0)
+    def status(self, features: bool = True) -> Status:
+        """The present health, with `row` 0, and with or without histograms. Changes nothing."""
+        return (self._engine or self._engine_for([])).status(0, features)
 
     def to_bytes(self) -> bytes:
         if self._learner is not None:
@@ -179,6 +222,12 @@ class Fusion:
         columns = Columns.of([[0.0]] if isinstance(X, list) and not X else X)
         state = State.start(self._settings, columns, own_learner=self._learner is not None)
         return Engine(state, self._learner)
+
+
+def _note(engine: Engine, classes: list[Label], category_names: dict[int, str]) -> None:
+    """Once the input has passed every check."""
+    engine.state.classes = classes
+    engine.state.context.category_names.update(category_names)
 
 
 def _row_count(X: Any) -> int:

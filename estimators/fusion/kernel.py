@@ -54,7 +54,7 @@ def nearest(points: Singles, layout: Singles, visible: Ints, count: int) -> tupl
 def gaussian(distances: Singles, bandwidth: float) -> Singles:
     """The paper's K, from squared distances."""
     kernel = np.empty(distances.shape, np.float32)
-    _decay(distances.ravel(), np.float32(-0.5 / bandwidth**2), kernel.ravel())
+    _simd_exp_single(distances.ravel(), np.float32(-0.5 / bandwidth**2), kernel.ravel())
     return kernel
 
 
@@ -133,7 +133,7 @@ def _select(
 
 
 @compiled
-def _decay(distances: Singles, rate: np.float32, kernel: Singles) -> None:
+def _simd_exp_single(distances: Singles, rate: np.float32, kernel: Singles) -> None:
     """exp(x) as a series in x/64, squared six times: good to 5 digits, and it vectorizes."""
     one = np.float32(1)
     for index in range(len(distances)):

@@ -10,6 +10,8 @@ if TYPE_CHECKING:
 
 Label = str | int | bool
 EventKind = Literal["target_shift", "source_shift", "label_drift", "retrain"]
+MixBasis = Literal["source", "estimated", "given", "unsettled"]
+StatusWarning = Literal["one_class", "unsettled_mix", "unknown_positive"]
 
 
 class Event(Struct, frozen=True):
@@ -20,6 +22,14 @@ class Event(Struct, frozen=True):
     evidence: dict[str, float]
     features: list[str]
     """The features that moved, the strongest first."""
+    categories: list[str] = []
+    """A category of that feature which the source has not shown."""
+
+
+class Reason(Struct, frozen=True):
+    feature: str
+    effect: float
+    """The log odds that its value adds to the label given, over a typical value."""
 
 
 class Histogram(Struct, frozen=True):
@@ -50,6 +60,19 @@ class Status(Struct, frozen=True):
     estimated_target_accuracy: float | None
     features: list[FeatureComparison]
     weight_histogram: Histogram
+    accuracy_range: tuple[float, float] | None = None
+    """Where the target's accuracy most likely lies. It widens with the uncovered share."""
+    uncovered_share: float | None = None
+    """Of recent target rows, those that lie where the source has next to none."""
+    class_mix: list[tuple[Label, float]] = []
+    """Each class's share of the target."""
+    source_mix: list[tuple[Label, float]] = []
+    mix_basis: MixBasis = "source"
+    """Whose mix the probabilities follow. If unsettled, the source's: the streams differ in their
+    features too, so the target's mix cannot be told from the data."""
+    threshold: float | None = None
+    """The least probability at which a row is labeled positive, if the settings ask for one."""
+    warnings: list[StatusWarning] = []
 
     @property
     def kind(self) -> Literal["status"]:
@@ -70,3 +93,5 @@ class Replay(NamedTuple):
     """Per source row, its density ratio on arrival; 1 before the first model."""
     events: list[Event]
     statuses: list[Status]
+    reasons: list[list[Reason]] | None = None
+    """Per target row, the strongest first; None unless the settings ask for them."""

@@ -9,10 +9,14 @@ MAX_FEATURES = 1000
 MAX_CLASSES = 100
 # Sums of squares of differences stay finite in float64.
 MAX_MAGNITUDE = 1e100
+# A sample of this many target rows tells `Fusion.fit` all that it can use.
+TARGET_SAMPLE_ROWS = 20_000
 
 _Window = Annotated[int, Meta(ge=100, le=20_000)]
 _PAPER_WINDOW = 500
 _DEFAULT_SOURCE_WINDOW = 2000
+_Share = Annotated[float, Meta(gt=0, lt=1)]
+_RULES = ("threshold", "miss_cost", "review_share")
 
 
 class FusionSettings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
@@ -28,7 +32,10 @@ class FusionSettings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_f
     ] = True
     source_window: Annotated[
         _Window | None,
-        Meta(description="Labeled rows kept. Unset: 2,000, or 500 for the paper's estimator."),
+        Meta(
+            description="Recent labeled rows kept, at most 20,000. Unset: 2,000, or 500 for the "
+            "paper's estimator."
+        ),
     ] = None
     target_window: Annotated[
         _Window | None, Meta(description="Unlabeled rows kept. Unset: 500.")
@@ -52,14 +59,64 @@ class FusionSettings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_f
     status_every: Annotated[
         int, Meta(ge=100, le=10**12, description="Records between status events.")
     ] = 5000
+    memory_rows: Annotated[
+        int,
+        Meta(
+            ge=1000,
+            le=2_000_000,
+            description="Labeled rows kept in the long memory, at about a byte a value. Default "
+            "estimator only.",
+        ),
+    ] = 100_000
+    positive: Annotated[
+        str | int | bool | None,
+        Meta(
+            description="The label that threshold, miss_cost, review_share and positive_rate are "
+            "about. Unset: the source's rarest."
+        ),
+    ] = None
+    threshold: Annotated[
+        _Share | None, Meta(description="Label a row positive from this probability up.")
+    ] = None
+    miss_cost: Annotated[
+        Annotated[float, Meta(gt=0, le=1e9)] | None,
+        Meta(description="Label so as to cost least, if a missed positive costs this many false."),
+    ] = None
+    review_share: Annotated[
+        _Share | None,
+        Meta(description="Label positive this share of the target, such as 0.01 for the top 1%."),
+    ] = None
+    class_mix: Annotated[
+        Literal["estimate", "source"],
+        Meta(
+            description="Estimate the target's mix of classes and correct for it, or take it to "
+            "be the source's. The paper's estimator never estimates."
+        ),
+    ] = "estimate"
+    positive_rate: Annotated[
+        _Share | None, Meta(description="The positives' share of the target, if it is known.")
+    ] = None
+    reasons: Annotated[
+        int,
+        Meta(
+            ge=0,
+            le=20,
+            description="Name up to this many features that drove each label. It costs one more "
+            "prediction per feature.",
+        ),
+    ] = 0
 
     def __post_init__(self) -> None:
         # msgspec checks bounds only when it decodes, so a direct call is held to them here.
-        for field in self.__struct_fields__:
+        for field, default in zip(self.__struct_fields__, self.__struct_defaults__, strict=True):
+            if (value := getattr(self, field)) is default:
+                continue
             try:
-                msgspec.convert(getattr(self, field), self.__annotations__[field])
+                msgspec.convert(value, self.__annotations__[field])
             except msgspec.ValidationError as error:
-                raise ValueError(f"{field} is {getattr(self, field)!r}: {error}") from None
+                raise ValueError(f"{field} is {value!r}: {error}") from None
+        if len(rules := [rule for rule in _RULES if getattr(self, rule) is not None]) > 1:
+            raise ValueError(f"{' and '.join(rules)} each decide the labels: set only one")
 
     @property
     def source_rows(self) -> int:

@@ -2,15 +2,22 @@
 
 import numpy as np
 
-from densiflow.estimators.fusion.arrays import Floats, Singles
+from densiflow.estimators.fusion.accuracy import estimate_accuracy
+from densiflow.estimators.fusion.arrays import Floats
 from densiflow.estimators.fusion.context import Context
 from densiflow.estimators.fusion.inputs.labels import UNLABELED
 from densiflow.estimators.fusion.inputs.space import Space
-from densiflow.estimators.fusion.inputs.window import Window
+from densiflow.estimators.fusion.inputs.window import Window, unreserved
+from densiflow.estimators.fusion.ratio.coverage import uncovered_share
 from densiflow.estimators.fusion.ratio.kliep import effective_size, shifts
-from densiflow.estimators.fusion.results import FeatureComparison, Histogram, Label, Status
+from densiflow.estimators.fusion.results import (
+    FeatureComparison,
+    Histogram,
+    Status,
+    StatusWarning,
+)
+from densiflow.estimators.fusion.state import State
 
-CONFIDENCE_ROWS = 4500
 _ACCURACY_ROWS = 500
 _RECALL_ROWS = 200
 _FEATURES = 6
@@ -18,31 +25,23 @@ _BINS = 16
 _CATEGORIES = 8
 
 
-def measure(
-    row: int,
-    context: Context,
-    weights: Floats,
-    confidences: Singles,
-    classes: list[Label],
-    category_names: dict[int, str],
-) -> Status:
-    """`weights` are the source window's; `confidences` are those of the recent target rows."""
-    judged = context.source.predicted != UNLABELED
-    labels = context.source.labels[judged]
-    accuracy = estimate = None
-    recall = []
-    if len(labels):
-        right = context.source.predicted[judged] == labels
+def measure(row: int, state: State, weights: Floats, features: bool) -> Status:
+    """`weights` are the source window's."""
+    context, classes, decisions = state.context, state.classes, state.decisions
+    source, target = context.source, context.target
+    judged = source.predicted != UNLABELED
+    labels = source.labels[judged]
+    right = source.predicted[judged] == labels
+    accuracy = estimate = span = None
+    uncovered = uncovered_share(state.ratio, source.values, target.values) if len(target) else None
+    # With one class every source row is right, which says nothing.
+    if len(labels) and context.classes > 1:
         accuracy = float(right[-_ACCURACY_ROWS:].mean())
-        recall = [
-            (classes[k], float(right[labels == k][-_RECALL_ROWS:].mean()))
-            for k in np.unique(labels)
-        ]
-    if len(labels) and len(confidences):
-        # The target's mean confidence, corrected by how far confidence is off on the source.
-        gaps = (right - context.source.confidences[judged])[-_ACCURACY_ROWS:]
-        gap = np.average(gaps, weights=weights[judged][-_ACCURACY_ROWS:])
-        estimate = float(np.clip(confidences.mean(dtype=np.float64) + gap, 0, 1))
+        if len(state.confidences):
+            estimate, span = estimate_accuracy(state, weights, uncovered or 0.0)
+    recall = [
+        (classes[k], float(right[labels == k][-_RECALL_ROWS:].mean())) for k in np.unique(labels)
+    ]
     counts, edges = np.histogram(weights, _BINS, range=(0, weights.max(initial=2.0)))
     return Status(
         row=row,
@@ -50,26 +49,48 @@ def measure(
         source_accuracy=accuracy,
         recall=recall,
         estimated_target_accuracy=estimate,
-        features=_compare(context, weights, category_names),
+        features=_compare(context, weights) if features else [],
         weight_histogram=Histogram(edges.tolist(), counts.tolist()),
+        accuracy_range=span,
+        uncovered_share=uncovered,
+        class_mix=list(zip(classes, decisions.mix.target.tolist(), strict=False)),
+        source_mix=list(zip(classes, decisions.mix.source.tolist(), strict=False)),
+        mix_basis=decisions.mix.basis,
+        threshold=decisions.threshold(context),
+        warnings=_warnings(state),
     )
 
 
-def _compare(context: Context, weights: Floats, names: dict[int, str]) -> list[FeatureComparison]:
-    source, target = context.source, context.target.last(context.settings.target_rows)
+def _warnings(state: State) -> list[StatusWarning]:
+    context, decisions = state.context, state.decisions
+    named = context.settings.positive is not None and context.classes > 0
+    holds: dict[StatusWarning, bool] = {
+        "one_class": context.classes == 1,
+        "unsettled_mix": decisions.mix.basis == "unsettled",
+        "unknown_positive": named and decisions.positive(state.classes, context) is None,
+    }
+    return [warning for warning in holds if holds[warning]]
+
+
+def _compare(context: Context, weights: Floats) -> list[FeatureComparison]:
+    settings, source = context.settings, context.source
+    # Rows that only their class's reserve has kept would overstate a rare class.
+    if settings.estimator == "default" and len(source) >= settings.source_rows:
+        source = source.last(unreserved(settings.source_rows))
+    target, weights = context.target.last(settings.target_rows), weights[-len(source) :]
     if not len(source) or not len(target):
         return []
     space = Space.of_windows(source, target, context.numeric)
     ranked = np.argsort(-shifts(space.points(source.values), space.points(target.values)))
     features = list(dict.fromkeys(space.features[ranked].tolist()))[:_FEATURES]
-    return [_histograms(feature, context, target, weights, names) for feature in features]
+    return [_histograms(feature, context, source, target, weights) for feature in features]
 
 
 def _histograms(
-    feature: int, context: Context, target: Window, weights: Floats, names: dict[int, str]
+    feature: int, context: Context, source: Window, target: Window, weights: Floats
 ) -> FeatureComparison:
     """Shares of all rows, so those of a feature with missing values sum to less than 1."""
-    values = np.r_[context.source.values[:, feature], target.values[:, feature]]
+    values = np.r_[source.values[:, feature], target.values[:, feature]]
     present = ~np.isnan(values)
     edges = categories = None
     if feature < context.numeric:
@@ -78,7 +99,7 @@ def _histograms(
     else:
         codes, counts = np.unique(values[present], return_counts=True)
         common = codes[np.argsort(-counts, kind="stable")[:_CATEGORIES]]
-        categories = [names[int(code)] for code in common]
+        categories = [context.category_names[int(code)] for code in common]
         if len(codes) > len(common):
             categories.append("(other)")
         bins, width = np.c_[values[:, None] == common, present].argmax(axis=1), len(categories)

@@ -10,6 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from densiflow.estimators import Fusion
+from densiflow.estimators.fusion import outcomes
 from densiflow.estimators.fusion.rows import Rows
 from densiflow.estimators.fusion.settings import MAX_CLASSES, MAX_MAGNITUDE
 from tests.fusion.streams import VARIANTS, Stream, halves, messy
@@ -122,11 +123,12 @@ def test_results_follow_a_change_of_units(variant):
     np.testing.assert_allclose(scaled.weights[:200], plain.weights[:200], rtol=0.02, atol=1e-3)
 
 
-def test_state_stops_growing(variant):
+def test_state_stops_growing(variant, monkeypatch):
+    monkeypatch.setattr(outcomes, "_PROBABILITIES", 2000)
     rng = np.random.default_rng(0)
-    fusion, sizes = VARIANTS[variant](), []
+    fusion, sizes = VARIANTS[variant](memory_rows=1000), []
     for part in range(4):
-        X, y, is_source = halves(7000, seed=part, share=0.1 if variant == "default" else 0.05)
+        X, y, is_source = halves(4000, seed=part, share=0.3)
         ids = rng.integers(10**12, size=(len(X), 1)).astype(str).astype(object)
         fusion.replay(Rows(X, ids), y, is_source)
         sizes.append((fusion.nbytes, len(fusion.to_bytes())))

@@ -5,7 +5,8 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from densiflow.estimators.fusion.arrays import Flags, Floats
-from densiflow.estimators.fusion.context import RUN_ROWS, TARGET_HISTORY, Context, Finding, Verdict
+from densiflow.estimators.fusion.context import RUN_ROWS, TARGET_HISTORY, Context, Purpose
+from densiflow.estimators.fusion.drift.categories import new_categories
 from densiflow.estimators.fusion.drift.statistics import (
     error_rise,
     feature_shift,
@@ -14,6 +15,7 @@ from densiflow.estimators.fusion.drift.statistics import (
 from densiflow.estimators.fusion.inputs.labels import UNLABELED
 from densiflow.estimators.fusion.inputs.space import Space
 from densiflow.estimators.fusion.inputs.window import Window, newest
+from densiflow.estimators.fusion.parts import Finding, Verdict
 from densiflow.estimators.fusion.ratio.kliep import FEWEST_ROWS, Ratio
 from densiflow.estimators.fusion.ratio.shifted import fit_shifted
 from densiflow.estimators.fusion.results import EventKind
@@ -33,10 +35,15 @@ _TARGET_GROWTH = 1.5
 _FEWEST_ROWS_BETWEEN = 500
 _MOST_ROWS_BETWEEN = 5000
 _RATIO_SOURCE_ROWS = 1000
-_PURPOSE = 1
+_REMEMBERED_CATEGORIES = 100
 
 
-class AlarmTrigger(Struct, tag=True):
+def alarm_level(context: Context) -> float:
+    """The p-value under which one test, made at each check, raises an alarm."""
+    return RUN_ROWS / (_TESTS * context.settings.false_alarm_every)
+
+
+class AlarmTrigger(Struct, tag="alarms"):
     tested_from: dict[str, int] = {}
     """Per kind of drift, the count at its last alarm. Earlier rows are not compared again."""
     suspect_from: int | None = None
@@ -44,12 +51,18 @@ class AlarmTrigger(Struct, tag=True):
     valid_from: float | None = None
     """Labels of rows that happened before this had another meaning."""
     trained_targets: int = 0
+    reported: list[tuple[int, int]] = []
+    """The feature and the code of the latest new categories."""
 
     def rows_until_check(self, values: Floats, is_source: Flags, context: Context) -> int | None:
         return len(values) if (context.count + len(values)) % RUN_ROWS == 0 else None
 
     def trim(self, context: Context) -> None:
-        """Put the source rows in the order in which they happened."""
+        """Put each class's source rows in the order in which they happened.
+
+        The classes stay mixed as they came. Where one is labeled sooner than another, as fraud is
+        sooner than its absence, the newest rows of all would be of that class alone.
+        """
         source = context.source
         # Rows that came before any target row may have times in the future.
         now = float(context.target.times[-RUN_ROWS:].max()) if len(context.target) else np.inf
@@ -57,13 +70,16 @@ class AlarmTrigger(Struct, tag=True):
             context.source = source = replace(source, times=np.minimum(source.times, now))
             self.valid_from = None
         if (source.times[1:] < source.times[:-1]).any():
-            source = source[np.argsort(source.times, kind="stable")]
+            order = np.empty(len(source), np.int64)
+            order[np.argsort(source.labels, kind="stable")] = np.lexsort(
+                (source.times, source.labels)
+            )
             if self.valid_from is not None:
-                source = source[int(source.times.searchsorted(self.valid_from)) :]
-            context.source = source
+                order = order[source.times[order] >= self.valid_from]
+            context.source = source[order]
 
     def check(self, context: Context) -> Verdict:
-        level = RUN_ROWS / (_TESTS * context.settings.false_alarm_every)
+        level = alarm_level(context)
         source, forget = context.source, False
         tests = [self._shift("target_shift", context.target.last(TARGET_HISTORY), level, context)]
         if (source.arrivals >= context.count - RUN_ROWS).any():
@@ -72,6 +88,9 @@ class AlarmTrigger(Struct, tag=True):
             forget = self._drop_outdated(context)
         findings = [finding for finding in tests if finding]
         self.tested_from.update((finding.kind, context.count) for finding in findings)
+        new = new_categories(context, level, self.reported)
+        self.reported = [*self.reported, *new][-_REMEMBERED_CATEGORIES:]
+        findings += new.values()
         return Verdict(findings, bool(findings) or forget or self._is_due(context), forget)
 
     def training_rows(self, context: Context) -> tuple[Window, Window]:
@@ -86,7 +105,12 @@ class AlarmTrigger(Struct, tag=True):
     ) -> Ratio | None:
         if min(len(source), len(target)) < FEWEST_ROWS:
             return None
-        return fit_shifted(space, source[-_RATIO_SOURCE_ROWS:], target, context.random(_PURPOSE))
+        return fit_shifted(
+            space, source[-_RATIO_SOURCE_ROWS:], target, context.random(Purpose.RATIO)
+        )
+
+    def check_fits(self, context: Context) -> None:
+        """It holds no arrays."""
 
     def _is_due(self, context: Context) -> bool:
         waited = context.count - context.trained_at
@@ -150,5 +174,5 @@ class AlarmTrigger(Struct, tag=True):
         if not older_rows_mislead(points, rows.labels, recent):
             return False
         context.source = source[start:]
-        self.suspect_from, self.valid_from = None, float(source.times[start])
+        self.suspect_from, self.valid_from = None, float(source.times[start:].min())
         return True

@@ -1,7 +1,9 @@
-"""A number's residual from its recent level, which can say more than the number itself.
+"""A number's residual from its moving average, which can say more than the number itself.
 
 A price is high compared with the last hours, not with last year.
 """
+
+from typing import Annotated
 
 import numpy as np
 from msgspec import Struct
@@ -10,9 +12,10 @@ from msgspec.structs import replace
 from densiflow.estimators.fusion.arrays import Flags, Floats, Ints, Singles, compiled
 from densiflow.estimators.fusion.inputs.space import NUMBER, Space
 from densiflow.estimators.fusion.inputs.window import Window
+from densiflow.estimators.stored import Shape
 
 _RATE = 1 / 24
-# A value pulls the level as if it lay at most this many spans from the median.
+# A value pulls the average as if it lay at most this many spans from the median.
 _MOST_PULL = 2.0
 # A residual is used if it explains this much more of the labels than its number does.
 _LEAST_GAIN = 0.02
@@ -24,9 +27,9 @@ _LARGEST_SINGLE = 1e38
 class MovingAverages(Struct, frozen=True):
     """Per number, a moving average over the target stream. NaN where the number is constant."""
 
-    means: Floats
-    lows: Floats
-    highs: Floats
+    means: Annotated[Floats, Shape("numbers")]
+    lows: Annotated[Floats, Shape("numbers")]
+    highs: Annotated[Floats, Shape("numbers")]
 
     @classmethod
     def of(cls, space: Space, numeric: int, earlier: "MovingAverages | None") -> "MovingAverages":
@@ -48,10 +51,10 @@ class MovingAverages(Struct, frozen=True):
 
 
 class ResidualLog(Struct, frozen=True):
-    """Those of source rows, noted on arrival."""
+    """The residuals of source rows, noted on arrival."""
 
-    arrivals: Ints
-    residuals: Singles
+    arrivals: Annotated[Ints, Shape("rows")]
+    residuals: Annotated[Singles, Shape("rows", "numbers")]
 
     @classmethod
     def empty(cls, numeric: int) -> "ResidualLog":
@@ -64,7 +67,7 @@ class ResidualLog(Struct, frozen=True):
         )
 
     def aligned(self, arrivals: Ints) -> "ResidualLog":
-        """For the rows that came at `arrivals`, in that order; NaN where there was no level yet."""
+        """For the rows that came at `arrivals`, in that order; NaN before the first average."""
         residuals = np.full((len(arrivals), self.residuals.shape[1]), np.nan, np.float32)
         _, here, there = np.intersect1d(arrivals, self.arrivals, True, return_indices=True)
         residuals[here] = self.residuals[there]

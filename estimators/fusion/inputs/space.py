@@ -1,11 +1,14 @@
 """Raw values to points whose distances mean something, whatever the features' units."""
 
+from typing import Annotated
+
 import numpy as np
 from msgspec import Struct
 from msgspec.structs import astuple, replace
 
 from densiflow.estimators.fusion.arrays import Flags, Floats, Ints, Singles, compiled
 from densiflow.estimators.fusion.inputs.window import Window
+from densiflow.estimators.stored import Shape, require_indexes
 
 NUMBER, EQUALS, BIT, MISSING = range(4)
 
@@ -22,12 +25,12 @@ _MOST_CATEGORY_AXES = 256
 class Space(Struct, frozen=True):
     """One axis for each number that varies, each common category, and each feature with gaps."""
 
-    features: Ints
-    kinds: Ints
-    origins: Floats
+    features: Annotated[Ints, Shape("axes")]
+    kinds: Annotated[Ints, Shape("axes")]
+    origins: Annotated[Floats, Shape("axes")]
     """A number's median, a category's code, or which bit of a code."""
-    spans: Floats
-    stretches: Floats
+    spans: Annotated[Floats, Shape("axes")]
+    stretches: Annotated[Floats, Shape("axes")]
     """How much each axis counts."""
 
     def __len__(self) -> int:
@@ -46,6 +49,9 @@ class Space(Struct, frozen=True):
         points = np.empty((len(values), len(self.features)), np.float32)
         _place(values, self.features, self.kinds, self.origins, self.spans, self.stretches, points)
         return points
+
+    def check_fits(self, width: int) -> None:
+        require_indexes(self.features, width, "an axis's feature")
 
     @classmethod
     def of_windows(cls, source: Window, target: Window, numeric: int) -> "Space":

@@ -1,22 +1,25 @@
 """The paper's trigger: the ratio model updated online, and its drift score against tau."""
 
+from typing import Annotated
+
 import numpy as np
 from msgspec import Struct
 
 from densiflow.estimators.fusion.arrays import Flags, Floats, Singles
-from densiflow.estimators.fusion.context import Context, Finding, Verdict
+from densiflow.estimators.fusion.context import Context, Purpose
 from densiflow.estimators.fusion.inputs.space import Space
 from densiflow.estimators.fusion.inputs.window import Window
 from densiflow.estimators.fusion.kernel import gaussian
 from densiflow.estimators.fusion.paper.ratio import fit_published
+from densiflow.estimators.fusion.parts import Finding, Verdict
 from densiflow.estimators.fusion.ratio.kliep import FEWEST_ROWS, Ratio, shifts
+from densiflow.estimators.stored import Shape, require
 
 LEARNING_RATE = 1.0
 REGULARIZATION = 0.01
 _LEAST_RATIO = 1e-5
 # The paper trains on whatever the emptied windows hold; a model needs at least some rows.
 _FEWEST_NEW_ROWS = 50
-_PURPOSE = 1
 
 
 class OnlineRatio(Struct):
@@ -26,12 +29,12 @@ class OnlineRatio(Struct):
     """
 
     initial: Ratio
-    centres: Singles
-    alpha: Floats
-    source: Singles
-    on_source: Floats
-    on_centres: Floats
-    initial_on_centres: Floats
+    centres: Annotated[Singles, Shape("centres", "axes")]
+    alpha: Annotated[Floats, Shape("centres")]
+    source: Annotated[Singles, Shape("rows", "axes")]
+    on_source: Annotated[Floats, Shape("rows")]
+    on_centres: Annotated[Floats, Shape("centres")]
+    initial_on_centres: Annotated[Floats, Shape("centres")]
     new_source: int = 0
     new_target: int = 0
 
@@ -90,7 +93,7 @@ class OnlineRatio(Struct):
         self.on_centres /= mean
 
 
-class ScoreTrigger(Struct, tag=True):
+class ScoreTrigger(Struct, tag="score"):
     """Retrains on the rows since the last training, once they drift or fill a window."""
 
     online: OnlineRatio | None = None
@@ -141,9 +144,15 @@ class ScoreTrigger(Struct, tag=True):
         self.online = None
         if min(len(source), len(target)) < FEWEST_ROWS:
             return None
-        ratio = fit_published(space, source, target, context.random(_PURPOSE))
+        ratio = fit_published(space, source, target, context.random(Purpose.RATIO))
         self.online = OnlineRatio.start(ratio, source, target)
         return ratio
+
+    def check_fits(self, context: Context) -> None:
+        if self.online:
+            space = self.online.initial.space
+            space.check_fits(context.width)
+            require(self.online.centres.shape[1] == len(space), "its ratio has other axes")
 
     def _full(self, source: int, target: int, context: Context) -> bool:
         # Until there is a ratio model, a full target window does not wait for source rows.

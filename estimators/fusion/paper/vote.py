@@ -1,33 +1,33 @@
 """The paper's ensemble: weighted classifiers, the worst one replaced, and a majority vote."""
 
-import warnings
-from typing import Any
+from functools import cache
+from typing import Annotated, Any
 
 import numpy as np
 from msgspec import Struct
 
-from densiflow.estimators.fusion.arrays import Floats, Ints, Singles
-from densiflow.estimators.fusion.context import Answers, Context, TrainingSet
-from densiflow.estimators.fusion.inputs.space import NUMBER, Space
+from densiflow.estimators.fusion.arrays import Flags, Floats, Ints, Singles
+from densiflow.estimators.fusion.context import Context
+from densiflow.estimators.fusion.inputs.space import Space
 from densiflow.estimators.fusion.kernel import by_axis, row_products, squared_distances
+from densiflow.estimators.fusion.learners import fit_copy, standardized
+from densiflow.estimators.fusion.parts import Answers, TrainingSet
+from densiflow.estimators.stored import Shape, require, require_indexes
 
 # The constants of the authors' own code. The cap ends fits that C so large would drag out.
 PUBLISHED_SVM = {"C": 131072.0, "gamma": 1e-4, "max_iter": 200_000}
-# The defaults of scikit-learn's classifiers suit numbers with a standard deviation near 1.
-_DEVIATIONS_PER_SPAN = 4.5
 
 
 class Svm(Struct, frozen=True):
     """A fitted RBF support vector machine as plain arrays: one machine per pair of classes."""
 
-    classes: Ints
-    vectors: Singles
+    classes: Annotated[Ints, Shape("classes")]
+    vectors: Annotated[Singles, Shape("axes", "vectors")]
     """Laid out by axis."""
-    counts: Ints
+    counts: Annotated[Ints, Shape("classes")]
     """Support vectors per class; they are stored class by class."""
-    coefficients: Floats
-    """Support vectors by the other classes."""
-    intercepts: Floats
+    coefficients: Annotated[Floats, Shape("vectors", "other classes")]
+    intercepts: Annotated[Floats, Shape("pairs")]
     gamma: float
 
     @classmethod
@@ -61,6 +61,10 @@ class Svm(Struct, frozen=True):
         np.add.at(wins, (np.arange(len(points))[:, None], np.where(margins > 0, first, second)), 1)
         return np.asarray(self.classes[wins.argmax(axis=1)])
 
+    def check_stored(self) -> None:
+        require_indexes(self.counts, len(self.coefficients) + 1, "a count of support vectors")
+        require(self.counts.sum() == len(self.coefficients), "its support vectors are miscounted")
+
 
 class Member(Struct, frozen=True):
     space: Space
@@ -73,26 +77,28 @@ class Member(Struct, frozen=True):
         return np.asarray(self.model.predict(self.space.points(values)), dtype=np.int64)
 
 
-class Vote(Struct, tag=True):
+class Vote(Struct, tag="vote"):
     members: list[Member] = []
-
-    def predict(self, values: Floats, context: Context) -> Floats:
-        """Each class's share of the votes."""
-        votes = np.zeros((len(values), context.classes))
-        for member in self.members:
-            votes[np.arange(len(values)), member.predict(values)] += 1
-        return votes / len(self.members)
 
     def answer(
         self, values: Floats, labels: Ints, times: Floats, weights: Floats, context: Context
     ) -> Answers:
-        shares = self.predict(values, context)
-        return Answers(shares, shares.argmax(axis=1), shares.max(axis=1))
+        return self.predict(values, context)
 
-    def train(self, training: TrainingSet, context: Context, learner: Any) -> None:
-        space, source, weights = training
-        if learner is not None:
-            space = space.stretched(np.where(space.kinds == NUMBER, _DEVIATIONS_PER_SPAN, 1.0))
+    def predict(self, values: Floats, context: Context) -> Answers:
+        shares = self.reconsider(values, context)
+        return Answers(shares, shares, values)
+
+    def reconsider(self, inputs: Floats, context: Context) -> Floats:
+        """Each class's share of the votes."""
+        votes = np.zeros((len(inputs), context.classes))
+        for member in self.members:
+            votes[np.arange(len(inputs)), member.predict(inputs)] += 1
+        return votes / len(self.members)
+
+    def train(self, training: TrainingSet, context: Context) -> None:
+        source, weights, learner = training.source, training.weights, training.learner
+        space = training.space if learner is None else standardized(training.space)
         member = Member(space, _fit(learner, space.points(source.values), source.labels, weights))
         if len(self.members) >= context.settings.ensemble_size:
             # The weighted accuracy on the newest source rows estimates accuracy on the target.
@@ -105,29 +111,38 @@ class Vote(Struct, tag=True):
     def forget(self) -> None:
         self.members.clear()
 
+    def retract(self, fingerprints: Ints) -> Flags:
+        return np.zeros(len(fingerprints), bool)
 
-def check_learner(learner: Any) -> None:
-    from sklearn.utils.validation import has_fit_parameter
-
-    is_classifier = hasattr(learner, "predict") and not isinstance(learner, type)
-    if not (is_classifier and has_fit_parameter(learner, "sample_weight")):
-        raise TypeError(
-            f"the learner must be a scikit-learn classifier whose fit takes sample_weight; "
-            f"{learner!r} is not"
-        )
+    def check_fits(self, context: Context) -> None:
+        require(bool(self.members) == bool(context.trained_at), "it lacks members")
+        for member in self.members:
+            member.space.check_fits(context.width)
+            model = member.model
+            labels = model.classes if isinstance(model, Svm) else np.array(model)
+            require_indexes(labels, context.classes, "a member's class")
+            axes = len(member.space) + 1
+            require(isinstance(model, int) or len(model.vectors) == axes, "an SVM has other axes")
 
 
 def _fit(learner: Any, points: Singles, labels: Ints, weights: Floats) -> Any:
-    from sklearn.base import clone
-    from sklearn.exceptions import ConvergenceWarning
+    if learner is not None:
+        return fit_copy(learner, points, labels, weights)
     from sklearn.svm import SVC
 
-    if (labels == labels[0]).all() or not np.ptp(points, axis=0).any():
-        return int(np.bincount(labels, weights).argmax())
-    model = SVC(**PUBLISHED_SVM) if learner is None else clone(learner)
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", ConvergenceWarning)
-        warnings.filterwarnings("ignore", "The number of unique classes")
-        # libsvm fails on a class whose weights all round to nothing.
-        model.fit(points.astype(np.float64), labels, sample_weight=np.maximum(weights, 1e-6))
-    return Svm.of(model) if learner is None else model
+    _check_export()
+    fitted = fit_copy(SVC(**PUBLISHED_SVM), points, labels, weights)
+    return fitted if isinstance(fitted, int) else Svm.of(fitted)
+
+
+@cache
+def _check_export() -> None:
+    """`Svm.of` rests on the order and the signs of scikit-learn's coefficients."""
+    import sklearn
+    from sklearn.svm import SVC
+
+    for classes in 2, 4:
+        points = np.eye(classes, dtype=np.float32).repeat(np.arange(1, classes + 1), axis=0)
+        labels = points.argmax(axis=1)
+        if (Svm.of(SVC(C=100, gamma=1).fit(points, labels)).predict(points) != labels).any():
+            raise RuntimeError(f"the SVMs of scikit-learn {sklearn.__version__} cannot be read")

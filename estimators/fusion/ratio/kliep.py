@@ -1,5 +1,7 @@
 """The density ratio of target to source, as a Gaussian kernel model fitted by KLIEP."""
 
+from typing import Annotated
+
 import numpy as np
 from msgspec import Struct
 
@@ -10,6 +12,7 @@ from densiflow.estimators.fusion.kernel import (
     row_products,
     squared_distances,
 )
+from densiflow.estimators.stored import Shape, require
 
 FEWEST_ROWS = 20
 EM_STEPS = 30
@@ -20,10 +23,10 @@ class Ratio(Struct, frozen=True):
     """Equation 1, plus a constant, raised to `power` and multiplied by `scale`."""
 
     space: Space
-    centres: Singles
+    centres: Annotated[Singles, Shape("axes", "centres")]
     """Laid out by axis."""
     bandwidth: float
-    alpha: Floats
+    alpha: Annotated[Floats, Shape("centres")]
     constant: float = 0.0
     power: float = 1.0
     scale: float = 1.0
@@ -32,6 +35,9 @@ class Ratio(Struct, frozen=True):
         distances = squared_distances(self.space.points(values), self.centres)
         mixture = row_products(gaussian(distances, self.bandwidth), self.alpha[None])[:, 0]
         return self.scale * (mixture + self.constant) ** self.power
+
+    def check_stored(self) -> None:
+        require(len(self.centres) == len(self.space) + 1, "a ratio's centres have other axes")
 
 
 def effective_size(weights: Floats) -> float:

@@ -1,12 +1,12 @@
-"""The default ensemble: five voters that fail in different ways, and a learned trust in each."""
+"""The default ensemble: voters that fail in different ways, and a learned trust in each."""
 
-from typing import Any
+from typing import Annotated
 
 import numpy as np
 from msgspec import Struct
 
 from densiflow.estimators.fusion.arrays import Flags, Floats, Ints, Singles
-from densiflow.estimators.fusion.context import Answers, Context, TrainingSet
+from densiflow.estimators.fusion.context import Context, Purpose
 from densiflow.estimators.fusion.inputs.averages import (
     MovingAverages,
     ResidualLog,
@@ -15,17 +15,17 @@ from densiflow.estimators.fusion.inputs.averages import (
 from densiflow.estimators.fusion.inputs.columns import Columns
 from densiflow.estimators.fusion.inputs.labels import UNLABELED
 from densiflow.estimators.fusion.inputs.space import Space
-from densiflow.estimators.fusion.inputs.window import newest
+from densiflow.estimators.fusion.inputs.window import newest, unreserved
+from densiflow.estimators.fusion.parts import Answers, TrainingSet
 from densiflow.estimators.fusion.ratio.kliep import tempering_power
 from densiflow.estimators.fusion.voters.forest import TREES, Forest
 from densiflow.estimators.fusion.voters.logistic import Logistic
+from densiflow.estimators.fusion.voters.long_memory import FIRST_ROWS, LongMemory
 from densiflow.estimators.fusion.voters.metric import Metric
 from densiflow.estimators.fusion.voters.neighbours import Neighbours
 from densiflow.estimators.fusion.voters.propagation import LINKED_ROWS, Propagation
-from densiflow.estimators.fusion.voters.stack import Stack
-
-LATEST, NEIGHBOURS, GROWN, PROPAGATION, LOGISTIC = range(5)
-PRIOR_TRUST = (1.7, 1.5, 1.0, 0.7, 1.1)
+from densiflow.estimators.fusion.voters.stack import Stack, Voter
+from densiflow.estimators.stored import Shape, require, require_indexes
 
 # Trees lose accuracy under strong weights, so theirs are tempered to this effective share.
 _TREE_EFFECTIVE_SHARE = 0.8
@@ -33,7 +33,6 @@ _TREE_EFFECTIVE_SHARE = 0.8
 _LOGISTIC_HALF_LIFE = 0.25
 # A source row is learned at once if it is no older than this many of the newest.
 _CURRENT_ROWS = 100
-_PURPOSE = 2
 
 
 class Voters(Struct, frozen=True):
@@ -45,30 +44,45 @@ class Voters(Struct, frozen=True):
     neighbours: Neighbours
     propagation: Propagation
     logistic: Logistic
+    log_shares: Annotated[Singles, Shape("classes")]
     current_from: float
     """A source row that happened before this waits for the next training."""
 
+    def check_fits(self, context: Context) -> None:
+        self.space.check_fits(context.width + context.numeric)
+        require(len(self.averages.means) == context.numeric, "its averages have other features")
+        axes = len(self.space) + 1
+        same = len(self.neighbours.layout) == len(self.logistic.centres) == axes
+        require(same and 0 < len(self.propagation.layout) <= axes, "its voters have other axes")
+        for labels in self.neighbours.labels, self.propagation.labels:
+            require_indexes(labels, context.classes, "a neighbour's label")
 
-class Blend(Struct, tag=True):
+
+class Blend(Struct, tag="blend"):
     stack: Stack
     metric: Metric
     residual_log: ResidualLog
     forests: list[Forest] = []
     forests_owed: float = 0.0
     voters: Voters | None = None
+    long_memory: LongMemory | None = None
+    """Made once there are labels enough."""
 
     @classmethod
     def start(cls, columns: Columns) -> "Blend":
         numeric = len(columns.numeric)
         metric = Metric.even(len(columns.names) + numeric)
-        return cls(Stack.start(np.array(PRIOR_TRUST)), metric, ResidualLog.empty(numeric))
+        return cls(Stack.start(), metric, ResidualLog.empty(numeric))
 
-    def predict(self, values: Floats, context: Context) -> Floats:
+    def predict(self, values: Floats, context: Context) -> Answers:
         assert self.voters
-        none, taught = np.zeros(len(values), dtype=bool), np.full(len(values), UNLABELED)
+        none, unlabeled = np.zeros(len(values), dtype=bool), np.full(len(values), UNLABELED)
         extended = self.voters.averages.extend(values, none)
-        votes = self._vote(extended, taught, none, context.classes)
-        return self.stack.combine(votes, taught, np.ones(len(values))).probabilities
+        return self._vote(extended, unlabeled, unlabeled, np.ones(len(values)), none, context)
+
+    def reconsider(self, inputs: Floats, context: Context) -> Floats:
+        unlabeled = np.full(len(inputs), UNLABELED)
+        return self._vote(inputs, unlabeled, unlabeled, np.ones(len(inputs)), None, context)[0]
 
     def answer(
         self, values: Floats, labels: Ints, times: Floats, weights: Floats, context: Context
@@ -83,19 +97,18 @@ class Blend(Struct, tag=True):
                 context.count + rows, extended[rows, values.shape[1] :]
             )
             taught = np.where(times >= self.voters.current_from, labels, UNLABELED)
-        votes = self._vote(extended, taught, is_target, context.classes)
-        return self.stack.combine(votes, taught, weights)
+        return self._vote(extended, labels, taught, weights, is_target, context)
 
-    def train(self, training: TrainingSet, context: Context, learner: Any) -> None:
-        space, source, weights = training
-        earlier, rng = self.voters, context.random(_PURPOSE)
+    def train(self, training: TrainingSet, context: Context) -> None:
+        space, source, weights = training.space, training.source, training.weights
+        earlier, rng = self.voters, context.random(Purpose.VOTERS)
         self.residual_log = self.residual_log.aligned(source.arrivals)
         residuals = self.residual_log.residuals
         full = space.joined(telling_residuals(space, source, residuals))
         points = full.points(np.concatenate([source.values, residuals], axis=1))
         self._regrow(full, points, training, context, rng)
 
-        # The forest learns from the whole window; distances cost more, so they use half.
+        # The forests learn from the whole window; distances cost more, so they use half.
         rows = newest(source.labels, context.settings.source_rows // 2).nonzero()[0]
         points, labels, weights = points[rows], source.labels[rows], weights[rows]
         ages = (len(source) - 1 - rows) / context.settings.source_rows
@@ -112,11 +125,38 @@ class Blend(Struct, tag=True):
             neighbours=Neighbours.of(points, labels, self.metric.handicaps(ages)),
             propagation=Propagation.of(targets, earlier.propagation if earlier else None),
             logistic=Logistic.fit(points, labels, fading, rng),
+            log_shares=_log_shares(source.labels[-unreserved(context.settings.source_rows) :]),
             current_from=float(source.times[-_CURRENT_ROWS:].min()),
         )
+        if self.long_memory is None and len(source) >= min(
+            FIRST_ROWS, context.settings.source_rows
+        ):
+            self.long_memory = LongMemory.empty(context.width)
+        if self.long_memory:
+            self.long_memory.learn(training, self.stack.trust[Voter.BOOSTED_TREES], context)
 
     def forget(self) -> None:
-        self.forests, self.voters = [], None
+        self.forests, self.voters, self.long_memory = [], None, None
+
+    def retract(self, fingerprints: Ints) -> Flags:
+        if self.long_memory is None:
+            return np.zeros(len(fingerprints), bool)
+        return self.long_memory.archive.retract(fingerprints)
+
+    def check_fits(self, context: Context) -> None:
+        extended = context.width + context.numeric
+        require(len(self.metric.relevance) == extended + 1, "its metric has other features")
+        require(self.residual_log.residuals.shape[1] == context.numeric, "its residuals differ")
+        require(
+            bool(self.forests) == bool(self.voters) == bool(context.trained_at), "it lacks voters"
+        )
+        for forest in self.forests:
+            forest.space.check_fits(extended)
+            require_indexes(forest.leaves, context.classes, "a leaf's label")
+        if self.voters:
+            self.voters.check_fits(context)
+        if self.long_memory:
+            self.long_memory.check_fits(context)
 
     def _regrow(
         self,
@@ -126,7 +166,7 @@ class Blend(Struct, tag=True):
         context: Context,
         rng: np.random.Generator,
     ) -> None:
-        """Replace the oldest forests, so that the forest turns over as fast as the window."""
+        """Replace the oldest forests, so that they turn over as fast as the window."""
         size = context.settings.ensemble_size
         owed, self.forests_owed = divmod(
             self.forests_owed + size * context.new_source / len(points), 1
@@ -136,16 +176,45 @@ class Blend(Struct, tag=True):
             forest = Forest.grow(space, points, training.source.labels, weights, rng)
             self.forests = [*self.forests, forest][-size:]
 
-    def _vote(self, extended: Floats, taught: Ints, joins: Flags, classes: int) -> Singles:
-        """Voters by rows by classes. Each row is learned only after its own votes."""
-        assert self.voters
-        votes = np.zeros((len(PRIOR_TRUST), len(extended), classes), np.float32)
-        latest, grown = votes[LATEST], votes[GROWN]
+    def _vote(
+        self,
+        extended: Floats,
+        labels: Ints,
+        taught: Ints,
+        weights: Floats,
+        joins: Flags | None,
+        context: Context,
+    ) -> Answers:
+        """Each row is learned only after its own votes.
+
+        `taught` are the labels of the current rows. `joins` marks the rows that labels will
+        propagate through; with None, they propagate through no target row at all.
+        """
+        voters = self.voters
+        assert voters
+        scores = np.zeros((len(Voter), len(extended), context.classes), np.float32)
+        latest, grown = scores[Voter.LATEST_LEAVES], scores[Voter.GROWN_LEAVES]
         for forest in self.forests:
             forest.vote(extended, taught, latest, grown)
+        votes = scores[: Voter.CLASS_SHARES]
         votes *= np.float32(1 / (TREES * len(self.forests)))
-        points = self.voters.space.points(extended)
-        labels, distances = self.voters.neighbours.vote(points, taught, votes[NEIGHBOURS])
-        self.voters.propagation.vote(points, labels, distances, joins, votes[PROPAGATION])
-        self.voters.logistic.vote(points, votes[LOGISTIC])
-        return votes
+        points = voters.space.points(extended)
+        near, distances = voters.neighbours.vote(points, taught, scores[Voter.NEIGHBOURS])
+        if joins is None:
+            scores[Voter.PROPAGATION, np.arange(len(points)), near[:, 0]] = 1
+        else:
+            voters.propagation.vote(points, near, distances, joins, scores[Voter.PROPAGATION])
+        voters.logistic.vote(points, scores[Voter.LOGISTIC])
+        support = (latest + scores[Voter.NEIGHBOURS]) / np.float64(2)
+        # The root lets a small vote for a rare class count.
+        np.sqrt(votes, out=votes)
+        scores[Voter.CLASS_SHARES, :, : len(voters.log_shares)] = voters.log_shares
+        if self.long_memory:
+            self.long_memory.add_trees(extended, scores[Voter.BOOSTED_TREES])
+            self.long_memory.add_rates(extended, labels, scores[Voter.VALUE_RATES])
+        return Answers(self.stack.combine(scores, taught, weights), support, extended)
+
+
+def _log_shares(labels: Ints) -> Singles:
+    """Above that of a class with no row, which is what a later class is left with."""
+    return np.asarray(np.log1p(np.bincount(labels)), dtype=np.float32)

@@ -1,11 +1,14 @@
 """Extremely randomized trees whose leaves keep learning."""
 
+from typing import Annotated
+
 import numpy as np
 from msgspec import Struct
 from numpy.typing import NDArray
 
 from densiflow.estimators.fusion.arrays import Bytes, Floats, Ints, Singles, compiled
 from densiflow.estimators.fusion.inputs.space import Space
+from densiflow.estimators.stored import Shape, require, require_indexes
 
 TREES = 6
 # Cuts tried per node, times the root of the number of axes.
@@ -31,10 +34,10 @@ class Forest(Struct, frozen=True):
     """
 
     space: Space
-    links: Links
+    links: Annotated[Links, Shape("nodes", 2)]
     """Per node: its axis and its left child, beside which stands the right; or _LEAF and a leaf."""
-    thresholds: Singles
-    leaves: Bytes
+    thresholds: Annotated[Singles, Shape("nodes")]
+    leaves: Annotated[Bytes, Shape("leaves", _SLOTS + 1)]
 
     @classmethod
     def grow(
@@ -56,6 +59,15 @@ class Forest(Struct, frozen=True):
         """Add each tree's two votes, row by row. A row with a class in `taught` then teaches."""
         points = self.space.points(values)
         _vote(points, taught, self.links, self.thresholds, self.leaves, latest, grown)
+
+    def check_stored(self) -> None:
+        axes, targets = self.links.T
+        splits = np.flatnonzero(axes != _LEAF)
+        require(len(axes) >= TREES, "a tree has no root")
+        require_indexes(axes, len(self.space), "a tree's axis", _LEAF)
+        require_indexes(targets[axes == _LEAF], len(self.leaves), "a leaf")
+        require_indexes(targets[splits], len(axes) - 1, "a tree's child")
+        require((targets[splits] > splits).all(), "a tree has a cycle")
 
 
 @compiled
@@ -177,7 +189,7 @@ def _best_split(
 ) -> tuple[int, np.float32, int]:
     """The best by weighted Gini of random cuts on random axes.
 
-    The first `constant` axes of `axis_order` are known not to vary in these rows; more may join them.
+    The first `constant` axes of `axis_order` do not vary in these rows; more may join them.
     """
     whole, left = sums[0], sums[1]
     for label in range(len(whole)):

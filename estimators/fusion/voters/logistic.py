@@ -1,5 +1,7 @@
 """A smooth classifier that takes the full weights: logistic regression on axes and kernels."""
 
+from typing import Annotated
+
 import numpy as np
 from msgspec import Struct
 
@@ -12,6 +14,7 @@ from densiflow.estimators.fusion.kernel import (
     squared_distances,
 )
 from densiflow.estimators.fusion.voters.stack import softmax
+from densiflow.estimators.stored import Shape, require
 
 _CENTRES = 48
 _PENALTY = 0.1
@@ -22,12 +25,11 @@ _STEP_LENGTH = 3.0
 
 
 class Logistic(Struct, frozen=True):
-    centres: Singles
+    centres: Annotated[Singles, Shape("axes", _CENTRES)]
     """Laid out by axis."""
     scale: float
     """The median distance to them."""
-    coefficients: Floats
-    """Classes by terms."""
+    coefficients: Annotated[Floats, Shape("classes", "terms")]
 
     @classmethod
     def fit(
@@ -48,6 +50,10 @@ class Logistic(Struct, frozen=True):
         scores = row_products(_terms(points, self.centres, self.scale), self.coefficients)
         softmax(scores)
         votes[:, : scores.shape[1]] = scores
+
+    def check_stored(self) -> None:
+        terms = len(self.centres) + _CENTRES
+        require(self.coefficients.shape[1] == terms, "its regression has other terms")
 
 
 def _terms(points: Singles, centres: Singles, scale: float) -> Singles:

@@ -1,11 +1,14 @@
 """How much each feature should count in a distance: neighbourhood components analysis, diagonal."""
 
+from typing import Annotated
+
 import numpy as np
 from msgspec import Struct
 
 from densiflow.estimators.fusion.arrays import Flags, Floats, Ints, Singles, compiled
 from densiflow.estimators.fusion.inputs.space import Space
 from densiflow.estimators.fusion.kernel import by_axis, nearest
+from densiflow.estimators.stored import Shape
 
 _CANDIDATES = 24
 _RATE = 1.5
@@ -21,7 +24,7 @@ _AGE_SPAN = 0.7
 
 
 class Metric(Struct, frozen=True):
-    relevance: Floats
+    relevance: Annotated[Floats, Shape("features")]
     """Per feature, and last for a row's age, the log of its weight in a squared distance."""
 
     @classmethod

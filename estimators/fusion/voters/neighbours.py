@@ -1,10 +1,13 @@
 """Nearest labeled neighbours."""
 
+from typing import Annotated
+
 import numpy as np
 from msgspec import Struct
 
 from densiflow.estimators.fusion.arrays import Floats, Ints, Singles, compiled
 from densiflow.estimators.fusion.kernel import by_axis, nearest, put
+from densiflow.estimators.stored import Shape, require
 
 _VOTERS = 8
 # Room is added for this many rows at a time.
@@ -15,9 +18,9 @@ _TOUCHING = 1e-6
 class Neighbours(Struct):
     """The source window as points, which every new source row joins at once."""
 
-    layout: Singles
+    layout: Annotated[Singles, Shape("axes", "room")]
     """Laid out by axis, the oldest row first, with room to spare."""
-    labels: Ints
+    labels: Annotated[Ints, Shape("room")]
     size: int
 
     @classmethod
@@ -40,6 +43,9 @@ class Neighbours(Struct):
         labels = self.labels[found]
         _vote(labels, distances, votes)
         return labels, distances
+
+    def check_stored(self) -> None:
+        require(0 < self.size <= len(self.labels), "its neighbours are miscounted")
 
     def _add(self, points: Singles, labels: Ints) -> None:
         size = self.size + len(points)

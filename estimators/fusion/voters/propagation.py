@@ -1,4 +1,6 @@
-"""Labels passed along chains of unlabeled rows, to places that the source never reaches."""
+"""Label propagation: along chains of unlabeled rows, to places that the source never reaches."""
+
+from typing import Annotated
 
 import numpy as np
 from msgspec import Struct
@@ -6,6 +8,7 @@ from msgspec import Struct
 from densiflow.estimators.fusion.arrays import Flags, Ints, Singles, compiled
 from densiflow.estimators.fusion.context import RUN_ROWS
 from densiflow.estimators.fusion.kernel import by_axis, put, squared_distances
+from densiflow.estimators.stored import Shape, require
 
 LINKED_ROWS = 750
 # A run's own rows enter the ring before it is answered, so the ring has room for them too.
@@ -19,9 +22,9 @@ class Propagation(Struct):
     than one leap between clusters.
     """
 
-    layout: Singles
-    labels: Ints
-    costs: Singles
+    layout: Annotated[Singles, Shape("axes", "room")]
+    labels: Annotated[Ints, Shape("room")]
+    costs: Annotated[Singles, Shape("room")]
     added: int
 
     @classmethod
@@ -46,6 +49,10 @@ class Propagation(Struct):
         self.added = _follow(
             hops, labels, distances, joins, self.labels, self.costs, self.added, votes
         )
+
+    def check_stored(self) -> None:
+        held = min(self.added, _RING)
+        require(0 <= held <= len(self.labels) <= _RING, "its linked rows are miscounted")
 
     def _make_room(self, rows: int) -> None:
         room = min(rows + -rows % 128, _RING) - len(self.labels)

@@ -1,37 +1,67 @@
-"""How far to trust each voter: a softmax over their votes, learned from each source row."""
+"""How far to trust each voter: a softmax over their scores, learned from each source row."""
+
+from enum import IntEnum
+from typing import Annotated
 
 import numpy as np
 from msgspec import Struct
 
 from densiflow.estimators.fusion.arrays import Floats, Ints, Singles, compiled
-from densiflow.estimators.fusion.context import Answers
+from densiflow.estimators.stored import Shape
 
+
+class Voter(IntEnum):
+    """The first five score a class by the root of its votes, and the rest by its log odds."""
+
+    LATEST_LEAVES = 0
+    NEIGHBOURS = 1
+    GROWN_LEAVES = 2
+    PROPAGATION = 3
+    LOGISTIC = 4
+    CLASS_SHARES = 5
+    BOOSTED_TREES = 6
+    VALUE_RATES = 7
+
+
+# Where the trust starts, and what it is drawn back to.
+PRIOR_TRUST = {
+    Voter.LATEST_LEAVES: 1.7,
+    Voter.NEIGHBOURS: 1.5,
+    Voter.GROWN_LEAVES: 1.0,
+    Voter.PROPAGATION: 0.7,
+    Voter.LOGISTIC: 1.1,
+    Voter.CLASS_SHARES: 0.0,
+    Voter.BOOSTED_TREES: 0.3,
+    Voter.VALUE_RATES: 0.7,
+}
+_PRIOR = np.array([PRIOR_TRUST[voter] for voter in Voter])
+# The shares stand in for an intercept, which may have either sign.
+_LEAST_TRUST = np.array([-np.inf if voter is Voter.CLASS_SHARES else 0 for voter in Voter])
 # Per source row, so the trust rests on about the last thousand.
-_DECAY = 0.999
+_FADING = 0.001
+# A row that was less in doubt than this teaches little, and so fades the older rows less.
+_FULL_DOUBT = 0.3
 _PRIOR_STRENGTH = 2.0
 _SWEEPS = 4
-# Confidence is the mean vote of the first voters, whose votes are shares of nearby labels.
-_WITNESSES = 2
 
 
 class Stack(Struct, frozen=True):
     """Online Newton steps on the weighted log loss, which is kept as a fading quadratic."""
 
-    prior: Floats
-    trust: Floats
-    loss: Floats
-    """Per voter: a row of the quadratic's curvature, then its linear term."""
+    trust: Annotated[Floats, Shape(len(Voter))]
+    curvature: Annotated[Floats, Shape(len(Voter), len(Voter))]
+    slopes: Annotated[Floats, Shape(len(Voter))]
+    """The quadratic's linear terms."""
 
     @classmethod
-    def start(cls, prior: Floats) -> "Stack":
-        return cls(prior, prior.copy(), np.zeros((len(prior), len(prior) + 1)))
+    def start(cls) -> "Stack":
+        return cls(_PRIOR.copy(), np.zeros((len(Voter), len(Voter))), np.zeros(len(Voter)))
 
-    def combine(self, votes: Singles, taught: Ints, weights: Floats) -> Answers:
-        """From votes of voters by rows by classes; a row with a class in `taught` then teaches."""
-        rows = len(taught)
-        answers = Answers(np.empty(votes.shape[1:]), np.empty(rows, np.int64), np.empty(rows))
-        _combine(votes, taught, weights, self.prior, self.trust, self.loss, *answers)
-        return answers
+    def combine(self, scores: Singles, taught: Ints, weights: Floats) -> Floats:
+        """From scores of voters by rows by classes; a row with a class in `taught` then teaches."""
+        probabilities = np.empty(scores.shape[1:])
+        _combine(scores, taught, weights, self.trust, self.curvature, self.slopes, probabilities)
+        return probabilities
 
 
 @compiled
@@ -50,68 +80,63 @@ def softmax(scores: Floats) -> None:
 
 @compiled
 def _combine(
-    votes: Singles,
+    scores: Singles,
     taught: Ints,
     weights: Floats,
-    prior: Floats,
     trust: Floats,
-    loss: Floats,
+    curvature: Floats,
+    slopes: Floats,
     probabilities: Floats,
-    predicted: Ints,
-    confidences: Floats,
 ) -> None:
-    voters, rows, classes = votes.shape
-    roots = np.empty((voters, classes))
+    voters, rows, classes = scores.shape
+    centred = np.empty((voters, classes))
     for row in range(rows):
-        best, support = 0, 0.0
         for label in range(classes):
-            score = 0.0
+            total = 0.0
             for voter in range(voters):
-                # The root lets a small vote for a rare class count.
-                roots[voter, label] = np.sqrt(votes[voter, row, label])
-                score += trust[voter] * roots[voter, label]
-            probabilities[row, label] = score
+                total += trust[voter] * scores[voter, row, label]
+            probabilities[row, label] = total
         softmax(probabilities[row : row + 1])
-        for label in range(classes):
-            if probabilities[row, label] > probabilities[row, best]:
-                best = label
-        for voter in range(_WITNESSES):
-            support += votes[voter, row, best] / _WITNESSES
-        predicted[row], confidences[row] = best, support
-        if taught[row] >= 0:
-            _learn(roots, probabilities[row], taught[row], weights[row], prior, trust, loss)
+        if taught[row] < 0:
+            continue
+        for voter in range(voters):
+            expected = 0.0
+            for label in range(classes):
+                expected += probabilities[row, label] * scores[voter, row, label]
+            for label in range(classes):
+                centred[voter, label] = scores[voter, row, label] - expected
+        _learn(centred, probabilities[row], taught[row], weights[row], trust, curvature, slopes)
 
 
 @compiled
 def _learn(
-    roots: Floats,
+    centred: Floats,
     probabilities: Floats,
     truth: int,
     weight: float,
-    prior: Floats,
     trust: Floats,
-    loss: Floats,
+    curvature: Floats,
+    slopes: Floats,
 ) -> None:
-    voters, classes = roots.shape
+    voters, classes = centred.shape
+    doubt = 1.0
+    for label in range(classes):
+        doubt -= probabilities[label] * probabilities[label]
+    kept = 1 - _FADING * doubt / _FULL_DOUBT
     for voter in range(voters):
-        expected = 0.0
-        for label in range(classes):
-            expected += probabilities[label] * roots[voter, label]
-        for label in range(classes):
-            roots[voter, label] -= expected
-    for voter in range(voters):
-        linear = roots[voter, truth]
+        linear = centred[voter, truth]
         for other in range(voters):
-            curvature = 0.0
+            bend = 0.0
             for label in range(classes):
-                curvature += probabilities[label] * roots[voter, label] * roots[other, label]
-            loss[voter, other] = _DECAY * loss[voter, other] + weight * curvature
-            linear += curvature * trust[other]
-        loss[voter, voters] = _DECAY * loss[voter, voters] + weight * linear
-    # Gauss-Seidel toward the minimum among trusts that are not negative.
+                bend += probabilities[label] * centred[voter, label] * centred[other, label]
+            curvature[voter, other] = kept * curvature[voter, other] + weight * bend
+            linear += bend * trust[other]
+        slopes[voter] = kept * slopes[voter] + weight * linear
+    # Gauss-Seidel toward the minimum among the allowed trusts.
     for _ in range(_SWEEPS):
         for voter in range(voters):
-            slope = _PRIOR_STRENGTH * (trust[voter] - prior[voter]) - loss[voter, voters]
+            slope = _PRIOR_STRENGTH * (trust[voter] - _PRIOR[voter]) - slopes[voter]
             for other in range(voters):
-                slope += loss[voter, other] * trust[other]
-            trust[voter] = max(trust[voter] - slope / (loss[voter, voter] + _PRIOR_STRENGTH), 0.0)
+                slope += curvature[voter, other] * trust[other]
+            step = slope / (curvature[voter, voter] + _PRIOR_STRENGTH)
+            trust[voter] = max(trust[voter] - step, _LEAST_TRUST[voter])

@@ -1,0 +1,188 @@
+"""A stage of gradient-boosted trees: grown by LightGBM, then kept and evaluated as plain arrays."""
+
+from typing import Annotated, Any
+
+import numpy as np
+from msgspec import Struct
+from numpy.typing import NDArray
+
+from densiflow.estimators.fusion.arrays import Floats, Ints, Singles, compiled
+from densiflow.estimators.fusion.inputs.space import Space
+from densiflow.estimators.stored import Shape, require, require_indexes
+
+ROUNDS = 20
+_ROWS_PER_LEAF = 100
+_FEWEST_LEAVES, _MOST_LEAVES = 12, 127
+_DEEPEST = 12
+_PARAMETERS = {
+    "learning_rate": 0.2,
+    "max_depth": _DEEPEST,
+    "min_data_in_leaf": 10,
+    "min_sum_hessian_in_leaf": 0.1,
+    "lambda_l2": 3.0,
+    # A split must beat chance, so that noisy labels get small trees.
+    "min_gain_to_split": 1.0,
+    "max_delta_step": 3.0,
+    "bin_construct_sample_cnt": 10_000,
+    # Points have no gaps, and the export relies on that.
+    "use_missing": False,
+    # These make the trees the same on every run.
+    "num_threads": 1,
+    "deterministic": True,
+    "force_row_wise": True,
+    "verbosity": -1,
+}
+_CHECKED_ROWS = 16
+# Rows descend a tree together, so that the processor overlaps their loads.
+_ABREAST = 64
+
+Nodes = NDArray[np.uint32]
+
+
+class Stage(Struct, frozen=True):
+    """Trees that each add to one class's log odds."""
+
+    space: Space
+    roots: Annotated[Nodes, Shape("trees")]
+    depths: Annotated[Nodes, Shape("trees")]
+    labels: Annotated[Nodes, Shape("trees")]
+    axes: Annotated[Nodes, Shape("nodes")]
+    thresholds: Annotated[Singles, Shape("nodes")]
+    """Infinite at a leaf."""
+    children: Annotated[Nodes, Shape("nodes")]
+    """The left child, beside which stands the right. A leaf is its own."""
+    outputs: Annotated[Singles, Shape("nodes")]
+
+    @classmethod
+    def grow(
+        cls,
+        space: Space,
+        points: Singles,
+        labels: Ints,
+        weights: Floats,
+        scores: Singles,
+        seed: int,
+    ) -> "Stage":
+        """Fit what `scores`, the log odds so far, leave unexplained. Needs two classes."""
+        import lightgbm
+
+        present, numbers = np.unique(labels, return_inverse=True)
+        leaves = min(max(len(labels) // _ROWS_PER_LEAF, _FEWEST_LEAVES), _MOST_LEAVES)
+        parameters: dict[str, Any] = {**_PARAMETERS, "num_leaves": leaves, "seed": seed}
+        start = scores[:, present].astype(np.float64)
+        if len(present) == 2:
+            parameters["objective"] = "binary"
+            start, present = start[:, 1] - start[:, 0], present[1:]
+        else:
+            parameters |= {"objective": "multiclass", "num_class": len(present)}
+        # An axis that is constant would be dropped, and LightGBM refuses to be left with none.
+        parameters["feature_pre_filter"] = False
+        rows = lightgbm.Dataset(points, numbers, weight=weights, init_score=start)
+        booster = lightgbm.train(parameters, rows, ROUNDS, keep_training_booster=True)
+        stage = cls._parse(space, booster.model_to_string(), present)
+        checked = points[:: 1 + len(points) // _CHECKED_ROWS].copy()
+        ours = np.zeros((len(checked), scores.shape[1]), np.float32)
+        stage.add_at(checked, ours)
+        theirs = booster.predict(checked, raw_score=True, num_threads=1)
+        if not np.allclose(ours[:, present], np.reshape(theirs, (len(checked), -1)), atol=1e-3):
+            raise RuntimeError(f"the trees of LightGBM {lightgbm.__version__} were misread")
+        return stage
+
+    @classmethod
+    def _parse(cls, space: Space, model: str, classes: Ints) -> "Stage":
+        """From LightGBM's text format, in which each round has a tree for each of `classes`."""
+        trees = [
+            dict(line.partition("=")[::2] for line in text.splitlines())
+            for text in model.partition("end of trees")[0].split("\nTree=")[1:]
+        ]
+
+        def column(key: str) -> Floats:
+            return np.array(" ".join(tree[key] for tree in trees).split(), dtype=np.float64)
+
+        leaves = column("num_leaves").astype(np.int64)
+        links = np.c_[column("left_child"), column("right_child"), column("split_feature")]
+        cuts = column("threshold")
+        # Rounded down, a threshold sorts single-precision points as it did.
+        singles = cuts.astype(np.float32)
+        singles = np.where(singles > cuts, np.nextafter(singles, np.float32(-np.inf)), singles)
+        roots, depths = np.zeros((2, len(trees)), np.uint32)
+        axes, children = np.zeros((2, 2 * leaves.sum() - len(trees)), np.uint32)
+        thresholds, outputs = np.zeros((2, len(axes)), np.float32)
+        arrays = roots, depths, axes, thresholds, children, outputs
+        _lay_out(leaves, links.astype(np.int64), singles, column("leaf_value"), *arrays)
+        labels = np.resize(classes, len(trees)).astype(np.uint32)
+        return cls(space, roots, depths, labels, axes, thresholds, children, outputs)
+
+    def add(self, values: Floats, scores: Singles) -> None:
+        self.add_at(self.space.points(values), scores)
+
+    def add_at(self, points: Singles, scores: Singles) -> None:
+        nodes = self.axes, self.thresholds, self.children, self.outputs
+        _descend(points, self.roots, self.depths, self.labels, *nodes, scores)
+
+    def check_stored(self) -> None:
+        require_indexes(self.roots, len(self.axes), "a root")
+        require_indexes(self.depths, _DEEPEST + 1, "a tree's depth")
+        require_indexes(self.axes, len(self.space), "a tree's axis")
+        rightmost = self.children.astype(np.int64) + (self.thresholds < np.inf)
+        require((rightmost < len(self.axes)).all(), "a tree's child is out of range")
+
+
+@compiled
+def _lay_out(
+    leaves: Ints,
+    links: Ints,
+    cuts: Singles,
+    leaf_values: Floats,
+    roots: Nodes,
+    depths: Nodes,
+    axes: Nodes,
+    thresholds: Singles,
+    children: Nodes,
+    outputs: Singles,
+) -> None:
+    """LightGBM numbers a tree's splits from 0, and its leaves from -1 down. Go breadth first."""
+    numbers, levels = np.zeros(len(axes), np.int64), np.zeros(len(axes), np.int64)
+    first_split = first_leaf = node = end = 0
+    for tree in range(len(leaves)):
+        roots[tree], numbers[end] = end, 0 if leaves[tree] > 1 else -1
+        end += 1
+        while node < end:
+            if numbers[node] < 0:
+                thresholds[node], children[node] = np.inf, node
+                outputs[node] = leaf_values[first_leaf - 1 - numbers[node]]
+                depths[tree] = levels[node]
+            else:
+                split = first_split + numbers[node]
+                axes[node], thresholds[node], children[node] = links[split, 2], cuts[split], end
+                for side in range(2):
+                    numbers[end], levels[end] = links[split, side], levels[node] + 1
+                    end += 1
+            node += 1
+        first_split, first_leaf = first_split + leaves[tree] - 1, first_leaf + leaves[tree]
+
+
+@compiled
+def _descend(
+    points: Singles,
+    roots: Nodes,
+    depths: Nodes,
+    labels: Nodes,
+    axes: Nodes,
+    thresholds: Singles,
+    children: Nodes,
+    outputs: Singles,
+    scores: Singles,
+) -> None:
+    nodes = np.empty(_ABREAST, np.uint32)
+    for start in range(0, len(points), _ABREAST):
+        group, totals = points[start : start + _ABREAST], scores[start : start + _ABREAST]
+        for tree in range(len(roots)):
+            for row in range(len(group)):
+                nodes[row] = roots[tree]
+            for _ in range(depths[tree]):
+                for row in range(len(group)):
+                    node = nodes[row]
+                    nodes[row] = children[node] + (group[row, axes[node]] > thresholds[node])
+            for row in range(len(group)):
+                totals[row, labels[tree]] += outputs[nodes[row]]
