@@ -23,19 +23,23 @@ from densiflow.cli.arguments import (
 )
 from densiflow.cli.options import Given, settings, with_options
 from densiflow.estimators.fusion.settings import FusionSettings
+from densiflow.schemas.classify_job import LabelOptions
 from densiflow.tables.reading import Reading
 
 
-@with_options(model=FusionSettings, reading=Reading)
+@with_options(by_id=LabelOptions, model=FusionSettings, reading=Reading)
 def classify(
     *,
-    source: Annotated[Path | None, file_option(f"The labeled rows: {FORMATS}")] = None,
-    target: Annotated[Path, file_option("The rows to label.")],
+    source: Annotated[list[Path] | None, file_option(f"The labeled rows: {FORMATS}")] = None,
+    target: Annotated[list[Path], file_option("The rows to label. Repeat it for several files.")],
+    labels: Annotated[
+        list[Path] | None, file_option("Late labels for target rows: an id, a label and a time.")
+    ] = None,
     label: Annotated[
         str | None, column_option("The class. A target's only measures accuracy.")
     ] = None,
     key: Annotated[
-        str | None, column_option("One classifier for each value of this column.")
+        list[str] | None, column_option("One classifier for each value of this. Repeatable.")
     ] = None,
     time: Time = None,
     id_column: Id = None,
@@ -53,10 +57,11 @@ def classify(
     compare: Annotated[
         bool, Option(help="If the target has labels, run an unweighted model too.")
     ] = True,
+    by_id: Given,
     model: Given,
     reading: Given,
 ) -> None:
-    """Label a target file from a labeled source file that may be biased."""
+    """Label a target file from a labeled source that may be biased, or from late labels."""
     from densiflow.cli.work.classify_files import Request, classify_files
     from densiflow.cli.work.destinations import Destinations
     from densiflow.cli.work.features import Choices
@@ -64,13 +69,15 @@ def classify(
 
     mapping = Mapping(label=label, key=key, time=time, id=id_column)
     choices = Choices(feature or [], numeric or [], categorical or [], ignore or [])
-    request = Request(source, target, mapping, choices, model, load_model, compare)
+    source, labels = source or [], labels or []
+    request = Request(source, target, labels, mapping, by_id, choices, model, load_model, compare)
     messages = {
         "predictions": out,
         "events": events,
         "weighted": weighted,
         "dead_letters": dead_letters,
     }
-    with Destinations(messages, report, save_model, [source, target, load_model]) as destinations:
+    inputs = [*source, *target, *labels, load_model]
+    with Destinations(messages, report, save_model, inputs) as destinations:
         summary = classify_files(request, settings(Reading, reading), destinations)
     destinations.show(summary)

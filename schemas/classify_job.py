@@ -20,6 +20,7 @@ WithinDays = Annotated[
     float, Meta(gt=0, le=3650, description="How long a target record is kept for its label.")
 ]
 DEFAULT_WITHIN_DAYS = 30.0
+_OTHERWISE = Meta(description="The label of a record that gets none in time.")
 
 
 class Labels(KeyedInput, frozen=True, kw_only=True):
@@ -28,8 +29,16 @@ class Labels(KeyedInput, frozen=True, kw_only=True):
     id: Annotated[FieldPath, Meta(description="The field that holds the target record's id.")]
     label: FieldPath
     within_days: WithinDays = DEFAULT_WITHIN_DAYS
-    otherwise: Annotated[
-        Label | None, Meta(description="The label of a record that gets none in time.")
+    otherwise: Annotated[Label | None, _OTHERWISE] = None
+
+
+class LabelOptions(Section, frozen=True, kw_only=True):
+    """The same for files, where every option is text."""
+
+    within_days: WithinDays = DEFAULT_WITHIN_DAYS
+    otherwise: Annotated[str | None, _OTHERWISE] = None
+    label_time: Annotated[
+        str | None, Meta(description="The labels' time column, if it is not that of --time.")
     ] = None
 
 
@@ -80,11 +89,21 @@ class ClassifyJob(BaseJob, frozen=True, kw_only=True, tag="classify"):
     output: ClassifyOutputs
     model: FusionSettings = field(default_factory=FusionSettings)
     wait: Waiting = field(default_factory=Waiting)
+    replicas: Annotated[
+        int,
+        Meta(ge=1, description="Copies of each pair's model, which share its target records."),
+    ] = 1
 
     def __post_init__(self) -> None:
         self._check(self.inputs, self.output)
         if not (self.source or self.labels):
             raise ValueError("give `source`, `labels` or both")
+        if self.replicas > 1 and self.labels:
+            raise ValueError(
+                "`replicas` needs every label in `source`, and cannot go with `labels`"
+            )
+        if self.replicas > self.shards:
+            raise ValueError(f"`replicas` cannot be above `shards` ({self.shards})")
         key_fields = len(as_list(self.target.key))
         if self.source and len(as_list(self.source.key)) != key_fields:
             raise ValueError(
@@ -101,8 +120,13 @@ class ClassifyJob(BaseJob, frozen=True, kw_only=True, tag="classify"):
 
     @property
     def shards_in_use(self) -> int:
+        """Those that pairs are hashed to. Each further replica has as many again."""
+        return 1 if self._in_one_shard else self.shards // self.replicas
+
+    @property
+    def _in_one_shard(self) -> bool:
         """A label that names no pair can find its record only if all pairs share a shard."""
-        return 1 if self.labels and self.target.key and not self.labels.key else self.shards
+        return bool(self.shards > 1 and self.labels and self.target.key and not self.labels.key)
 
     def mappings(self) -> dict[str, Mapping]:
         """That of `labels` has no features."""
@@ -124,7 +148,8 @@ class ClassifyJob(BaseJob, frozen=True, kw_only=True, tag="classify"):
             {
                 "job": self.kind,
                 "shards": self.shards,
-                "one shard, for want of labels.key": self.shards_in_use < self.shards or None,
+                "one shard, for want of labels.key": self._in_one_shard or None,
+                "replicas": None if self.replicas == 1 else self.replicas,
                 "source.key": (self.source or self.target).fixed_key,
             }
             | ({"source.label": self.source.label} if self.source else {})

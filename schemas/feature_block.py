@@ -1,16 +1,19 @@
 """The classify step's records in columns."""
 
 from enum import IntEnum
-from itertools import repeat
-from operator import is_not
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from msgspec import structs
 from numpy.typing import NDArray
 
 from densiflow.estimators.stored import Format, as_array
-from densiflow.schemas.block import Block, Objects, same
+from densiflow.schemas.block import Block, Objects, dead_letter, same
+from densiflow.schemas.messages import DeadLetter
+
+NO_PARTITION = -1
+# About what Python takes for a short string or a number, beside the pointer to it.
+OBJECT_BYTES = 56
 
 
 class FeatureBlock(Block, kw_only=True):
@@ -19,22 +22,21 @@ class FeatureBlock(Block, kw_only=True):
     categories: Objects
     labels: Objects
     """None in target rows."""
-    places: NDArray[np.int64] | None = None
-    """Shape (n, 3): Kafka timestamp, partition and offset."""
-    payloads: Objects | None = None
-    """A source record's bytes, for the dead letter that one class too many would be."""
 
     @property
     def is_source(self) -> NDArray[np.bool_]:
-        return np.fromiter(map(is_not, self.labels.tolist(), repeat(None)), bool, len(self.labels))
+        return _are_given(self.labels)
 
 
 class Role(IntEnum):
-    """Which input a row is of. Rows with one timestamp go in this order."""
+    """What a row is for. Rows with one timestamp go in this order."""
 
     SOURCE = 0
     TARGET = 1
     LABEL = 2
+    """A label by id, without features."""
+    RETRACTION = 3
+    """A record with the label that it was learned with, and that has now changed."""
 
 
 class PlacedBlock(FeatureBlock, kw_only=True):
@@ -48,6 +50,10 @@ class PlacedBlock(FeatureBlock, kw_only=True):
     """`NO_PARTITION` in a file."""
     offsets: NDArray[np.int64]
     """Or the file's row numbers."""
+    payloads: Objects
+    """The bytes of a record that has a label, since it can still become a dead letter."""
+    on_replica: NDArray[np.bool_]
+    """Whether the row went to a pair's second or later replica, which writes only predictions."""
 
     @classmethod
     def of_topics(
@@ -59,25 +65,23 @@ class PlacedBlock(FeatureBlock, kw_only=True):
         partitions: NDArray[np.int64],
         offsets: NDArray[np.int64],
         payloads: Objects,
-    ) -> "PlacedBlock":
+    ) -> Self:
         """Rows without features are labels by id."""
         labeled = Role.SOURCE if rows.numbers.size + rows.categories.size else Role.LABEL
         is_labeled = rows.is_source
         return cls(
-            **structs.asdict(rows)
-            | {
-                "places": np.column_stack([timestamps, partitions, offsets]),
-                "payloads": np.where(is_labeled, payloads, same(None, len(rows))),
-            },
+            **structs.asdict(rows),
             roles=np.where(is_labeled, labeled, Role.TARGET).astype(np.int8),
             timestamps=timestamps,
             topics=topics,
             partitions=partitions,
             offsets=offsets,
+            payloads=np.where(is_labeled, payloads, same(None, len(rows))),
+            on_replica=np.zeros(len(rows), bool),
         )
 
     @classmethod
-    def of_file(cls, rows: FeatureBlock, name: str, numbers: NDArray[Any]) -> "PlacedBlock":
+    def of_file(cls, rows: FeatureBlock, name: str, numbers: NDArray[Any]) -> Self:
         count = len(rows)
         return cls.of_topics(
             structs.replace(rows, keys=same(None, count)),
@@ -88,20 +92,49 @@ class PlacedBlock(FeatureBlock, kw_only=True):
             payloads=same(None, count),
         )
 
+    @property
+    def nbytes(self) -> int:
+        """An estimate of the memory held."""
+        columns = [column for column in structs.astuple(self) if column is not None]
+        objects = sum(column.size for column in columns if column.dtype == object)
+        payloads = sum(map(len, filter(None, self.payloads.tolist())))
+        return int(sum(column.nbytes for column in columns) + OBJECT_BYTES * objects + payloads)
+
+    def widened(self, numeric: int, categorical: int) -> Self:
+        """Labels by id get empty features, so that they can share a block with records."""
+        if self.numbers.size + self.categories.size:
+            return self
+        numbers = np.full((len(self), numeric), np.nan)
+        categories = np.full((len(self), categorical), None)
+        return structs.replace(self, numbers=numbers, categories=categories)
+
+
+def refusal(
+    topic: str, partition: int, offset: int, reason: str, payload: bytes | None
+) -> DeadLetter:
+    """The dead letter of a row from this place."""
+    in_file = partition == NO_PARTITION
+    return dead_letter(topic, None if in_file else partition, offset, reason, payload)
+
 
 def upgrade_block(old: dict[str, Any]) -> dict[str, Any]:
     """From version 1, which kept no topic, and a record's place in one array."""
-    is_source = np.not_equal(as_array(old["labels"]), np.array(None))
+    is_source = _are_given(as_array(old["labels"]))
     timestamps, partitions, offsets = as_array(old["places"]).T
     return old | {
+        "keys": old["keys"] or same(None, len(is_source)),
         "payloads": old["payloads"] or same(None, len(is_source)),
         "roles": np.where(is_source, Role.SOURCE, Role.TARGET).astype(np.int8),
         "timestamps": timestamps,
         "topics": np.where(is_source, "source", "target").astype(object),
         "partitions": partitions,
         "offsets": offsets,
+        "on_replica": np.zeros(len(is_source), bool),
     }
 
 
-NO_PARTITION = -1
-FEATURE_BLOCK = Format("block", 1, FeatureBlock)
+def _are_given(labels: Objects) -> NDArray[np.bool_]:
+    return np.not_equal(labels, np.array(None))
+
+
+PLACED_BLOCK = Format("block", 2, PlacedBlock, (upgrade_block,))

@@ -1,237 +1,266 @@
-"""Takes a source file and a target file through the classify step."""
+"""Takes a target file, and its source or labels, through the classify step."""
 
+from collections import Counter
 from collections.abc import Iterator
-from dataclasses import replace
 from itertools import chain
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 from msgspec import structs
 
-from densiflow.cli.work.classify_tally import Tally, as_truth
+from densiflow.cli.work import classify_summary as lines
+from densiflow.cli.work.classify_side import Side
+from densiflow.cli.work.classify_tally import SCORED_CLASSES, Classes, Tally, Truths, name_of
 from densiflow.cli.work.destinations import Destinations
 from densiflow.cli.work.features import Found
-from densiflow.cli.work.row_order import in_time_order, interleave, sample_by_stream
-from densiflow.cli.work.summary import Skipped, Summary, with_progress
+from densiflow.cli.work.row_order import in_large_blocks, sample_by_stream
+from densiflow.cli.work.summary import Summary, warn_of_lookalikes, with_progress
 from densiflow.estimators.fusion.fusion import Fusion
+from densiflow.estimators.fusion.results import Label
 from densiflow.estimators.fusion.rows import Rows
-from densiflow.estimators.fusion.settings import FusionSettings
-from densiflow.operators.classify import predictions
+from densiflow.estimators.fusion.settings import TARGET_SAMPLE_ROWS, FusionSettings
+from densiflow.operators.classify.ledger import Rules
+from densiflow.operators.classify.pages import PageCache, Pages
+from densiflow.operators.classify.predictions import ClassifyOutput, health
+from densiflow.operators.classify.shard_step import ShardStep
 from densiflow.operators.classify.step import ClassifyStep
-from densiflow.operators.classify.waiting import WaitingRoom
-from densiflow.operators.output import Output
 from densiflow.operators.state.saved_models import CACHE_BYTES, Saved
 from densiflow.schemas.classify_job import Features, Waiting
-from densiflow.schemas.feature_block import FeatureBlock
-from densiflow.schemas.mapping import Mapping
-from densiflow.schemas.messages import DeadLetter, Event
-from densiflow.tables.ahead import ahead
-from densiflow.tables.blocks import BlockReader
-from densiflow.tables.spelling import Spelling
-from densiflow.tables.table import Batch
+from densiflow.schemas.classify_messages import Health, Measured
+from densiflow.schemas.feature_block import PlacedBlock
+from densiflow.schemas.messages import Event, Prediction
+from densiflow.tables.ordering import InTimeOrder
 from densiflow.tables.writers import Shape
 
-# The sample is larger than the source window, so that rare classes can fill their share of it.
-SAMPLED_WINDOWS = 3
-# A pair's status is slow to measure, and a report shows few.
-_REPORTED_PAIRS = 20
+# A source is learned whole up to this many cells, or as many rows as the long memory holds.
+SOURCE_CELLS = 20_000_000
+# For the records that are held for their labels. The others stay in their compact form.
+_HELD_BYTES = 256 * 2**20
 
 
-def _read(
-    reader: BlockReader, batch: Batch, truth: str | None
-) -> tuple[FeatureBlock, list[DeadLetter]]:
-    """A true label rides as the row's key, which reaches the prediction and never a model."""
-    block, letters = reader.features(batch)
-    block.keys = np.full(len(block), None)
-    if truth:
-        labels = as_truth(reader.spelling.values(truth, batch.cells(truth)))
-        block.keys = np.delete(labels, [row.offset - batch.numbers[0] for row in letters])
-    return block, letters
-
-
-def _restore_order(output: Output, block: FeatureBlock, by_time: bool) -> None:
-    """The step answers one pair after another. A file's reader expects its own order, or time's."""
-    messages, keys = output.messages["predictions"], output.keys["predictions"]
-    if not messages or messages[0].stream == messages[-1].stream:
-        return
-    if by_time:
-        places = np.array([message.time for message in messages])
-    else:
-        places = np.concatenate(list(block.rows_by_stream().values()))
-    order = np.argsort(places, kind="stable").tolist()
-    messages[:], keys[:] = [messages[row] for row in order], [keys[row] for row in order]
+class Sides(NamedTuple):
+    source: Side | None
+    target: Side
+    labels: Side | None
 
 
 class _Classifier:
-    """The step, with the state that a job would keep for it."""
+    """The step, with the state that a job would keep for it, and a tally of its answers."""
 
-    def __init__(self, saved: Saved, step: ClassifyStep, wait: int) -> None:
+    def __init__(self, step: ClassifyStep, saved: Saved, run: "Run") -> None:
+        self.step, self.tally = step, Tally(run.classes, run.truths)
         self.shard = saved.shard(step.models.settings.fixed())
-        self._step = step
-        self._waiting = WaitingRoom(self.shard, wait)
-
-    def process(self, block: FeatureBlock) -> Output:
-        output = Output()
-        self._step.process(self.shard, self._waiting, block, output)
-        return output
-
-    def prime(self, source: FeatureBlock, target: FeatureBlock) -> Output:
-        """Learns one pair's source, weighted to these target rows, whose labels are dropped."""
-        output = Output()
-        rows = interleave(source, target) if len(target) else source
-        self._step.process(self.shard, self._waiting, rows, output)
-        # A very small source gets its first model only after some hundred rows of either kind.
-        while len(target) and (model := self.model(source.streams[0])) and not model.ready:
-            self._step.process(self.shard, self._waiting, target, output)
-            target = FeatureBlock.join([target, target])
-        return output
-
-    def close(self) -> Output:
-        output = Output()
-        self._waiting.close(output)
-        self._waiting.save()
-        return output
+        most_waiting = Waiting().model_rows if run.sides.source else 0
+        pages = Pages(self.shard, PageCache(_HELD_BYTES))
+        self.in_order = ShardStep(step, pages, most_waiting, run.rules)
 
     def model(self, stream: str) -> Fusion | None:
-        kept = self._step.models.find(self.shard, stream)
-        return kept.model if kept else None
+        kept = self.step.models.find(self.shard, stream)
+        return kept.model if kept and kept.model.classes else None
 
 
 class Run:
+    """With `rules`, `sides` has labels by id."""
+
     def __init__(
         self,
         saved: Saved,
         model: FusionSettings,
         features: Features,
-        mapping: Mapping,
-        source: Spelling | None,
-        target: Spelling,
+        sides: Sides,
+        rules: Rules | None,
         destinations: Destinations,
     ) -> None:
+        self.sides, self.rules, self.classes = sides, rules, Classes()
         self._model, self._features, self._destinations = model, features, destinations
-        self._source = source and BlockReader(source, mapping)
-        self._target = BlockReader(target, replace(mapping, label=None))
-        self.truth = target.table.find(str(mapping.label))
-        self._skipped = {reader: Skipped(reader.spelling) for reader in self._readers()}
-        self._tally = Tally()
-        self._sampled: int | None = None
-        weighted = ["weighted"] if mapping.time and "weighted" in destinations.paths else []
-        self.main = self._classifier(saved, model, weighted)
-        self._unweighted: _Classifier | None = None
-        self._report = destinations.start(self._shape(), target.table.name)
+        self._timed = sides.target.reader.time is not None
+        self._truths = Truths(self.classes)
+        self.truths = self._truths if sides.target.truth or rules else None
+        weighted = ["weighted"] if self._timed and "weighted" in destinations.paths else []
+        self.main = _Classifier(ClassifyStep(model, features, weighted, CACHE_BYTES), saved, self)
+        self._classifiers = [self.main]
+        self._learned = sides.source.label_counts if sides.source else Counter()
+        self._shape = _shape(sides, features)
+        self._report = destinations.start(self._shape, sides.target.table.name)
 
     def add_unweighted(self) -> None:
         model = structs.replace(self._model, weighting=False)
-        self._unweighted = self._classifier(Saved("classify"), model, [])
+        step = ClassifyStep(model, self._features, [], CACHE_BYTES)
+        self._classifiers.append(_Classifier(step, Saved("classify"), self))
 
     def in_time_order(self) -> None:
-        blocks = in_time_order(chain(self._source_blocks(), self._target_blocks()))
-        for block in with_progress(blocks, "Labeling", self._share_labeled):
-            self._label(block)
+        width = len(self._features.numeric), len(self._features.categorical)
+        blocks = chain.from_iterable(map(self._read, self.sides))
+        ordered = (block for block, _ in InTimeOrder(block.widened(*width) for block in blocks))
+        self._settle_classes()
+        latest = -np.inf
+        for block in with_progress(self._batched(ordered), "Labeling", self._share_labeled):
+            latest = block.times[-1]
+            for classifier, output in self._outputs():
+                classifier.in_order.process(block, output)
+        for classifier, output in self._outputs():
+            classifier.in_order.close(output)
+        if self.rules:
+            self._truths.close(self.rules.otherwise, latest - self.rules.within_ms)
 
-    def from_sample(self) -> None:
-        size = SAMPLED_WINDOWS * self._model.source_rows
-        samples = sample_by_stream(self._source_blocks(), size, self._model.seed)
-        self._sampled = sum(map(len, samples.values()))
-        for block in self._target_blocks():
-            for stream, rows in block.rows_by_stream().items() if samples else ():
-                if stream in samples:
-                    self._prime(samples.pop(stream), block[rows[: self._model.target_rows]])
-            self._label(block)
-        for sample in samples.values():
-            self._prime(sample, sample[:0])
-        if self._source and "weighted" in self._destinations.paths:
-            for block, _ in map(self._source.features, self._source.table.batches()):
-                self._weigh(block)
+    def at_once(self) -> None:
+        """Learns the source for a sample of the target, and then labels each row on its own."""
+        model, source = self._model, self.sides.source
+        size = max(model.memory_rows, SOURCE_CELLS // len(self._features.names))
+        sources = sample_by_stream(self._read(source), size, model.seed)
+        targets = sample_by_stream(self.sides.target.peek(), TARGET_SAMPLE_ROWS, model.seed)
+        self._learned = Counter(chain.from_iterable(rows.labels for rows in sources.values()))
+        self._settle_classes()
+        streams = [*sources, *(s for s in targets if s not in sources and self.main.model(s))]
+        for stream in with_progress(streams, "Learning", lambda: 1 - len(sources) / len(streams)):
+            none = (sources.get(stream) or targets[stream])[:0]
+            labeled, sample = sources.pop(stream, none), targets.pop(stream, none)
+            for classifier, output in self._outputs():
+                classifier.step.fit(classifier.shard, labeled, sample, output)
+        for block in self._batched(self._read(self.sides.target)):
+            for classifier, output in self._outputs():
+                classifier.step.answer(classifier.shard, block, output)
+        if source and "weighted" in self._destinations.paths:
+            for block in source.peek():
+                self._write_weighted(block)
 
     def finish(self, found: Found) -> Summary:
-        self._emit(self.main.close())
-        if self._unweighted:
-            self._tally.add_unweighted(self._unweighted.close())
-        summary = Summary()
-        for reader, skipped in self._skipped.items():
-            skipped.describe(summary, "Source" if reader is self._source else "Target")
+        summary, tally = Summary(), self.main.tally
+        for side in filter(None, self.sides):
+            side.skipped.describe(summary, side.title)
+        if self.rules and (join := self.main.in_order.join):
+            streams = set().union(*(side.streams for side in filter(None, self.sides)))
+            lines.describe_labels(summary, join.total(streams), self.rules.otherwise)
         found.describe(summary)
-        statuses = self._final_statuses()
-        self._tally.describe(summary, self._sampled, statuses)
-        if self._report:
-            self._report.add(statuses)
+        if source := self.sides.source:
+            how = "in time order" if self._timed else "at once"
+            lines.describe_learned(summary, self._learned, source.label_counts.total(), how)
+        lines.describe_answers(summary, tally, self._why_unlabeled())
+        whole, of_pairs = tally.measure()
+        healths = self._final_statuses(of_pairs)
+        for stream in list(healths)[: lines.SHOWN_PAIRS]:
+            lines.describe_health(summary, stream, healths[stream])
+        if whole:
+            others = [classifier.tally.measure()[0] for classifier in self._classifiers[1:]]
+            majority = next((label for label, _ in self._learned.most_common(1)), None)
+            lines.describe_accuracy(summary, whole, next(iter(others), None), majority)
+            lines.describe_rare_classes(summary, whole, self._model.positive)
+        lines.describe_warnings(summary, healths)
+        warn_of_lookalikes(summary, "labels", self._given_labels())
+        if self._report and source:
+            self._report.compare_files(self._features, self._weights)
         return summary
 
-    def _readers(self) -> list[BlockReader]:
-        return [reader for reader in (self._source, self._target) if reader]
-
-    def _classifier(self, saved: Saved, model: FusionSettings, outputs: list[str]) -> _Classifier:
-        name = self._readers()[0].table.name
-        step = ClassifyStep(model, self._features, name, outputs, CACHE_BYTES)
-        # Without times the source comes first, so no row has a model to wait for.
-        return _Classifier(saved, step, Waiting().model_rows if self._target.time else 0)
-
-    def _shape(self) -> Shape:
-        first, features = self._readers()[0], self._features
-        ids = {reader.arrow_type(reader.mapping.id) for reader in self._readers()}
-        label = first.arrow_type(first.mapping.label) if self._source else pa.string()
-        columns = dict.fromkeys(features.numeric, pa.float64())
-        columns |= dict.fromkeys(features.categorical, pa.string())
-        types = {"id": ids.pop() if len(ids) == 1 else pa.string(), "label": label}
-        return Shape(types, {"features": columns})
-
-    def _source_blocks(self) -> Iterator[FeatureBlock]:
-        for block in self._blocks(self._source, None) if self._source else ():
-            self._tally.add_source(block)
+    def _read(self, side: Side | None) -> Iterator[PlacedBlock]:
+        for block in side.read(self._destinations, self._truths.add_column) if side else ():
+            if self._report and side and side is not self.sides.labels:
+                self._report.add_rows(side.title.lower(), block)
             yield block
 
-    def _target_blocks(self) -> Iterator[FeatureBlock]:
-        return self._blocks(self._target, self.truth)
+    def _batched(self, blocks: Iterator[PlacedBlock]) -> Iterator[PlacedBlock]:
+        return in_large_blocks(blocks) if self.sides.target.reader.mapping.keys else blocks
 
-    def _blocks(self, reader: BlockReader, truth: str | None) -> Iterator[FeatureBlock]:
-        table, skipped = reader.table, self._skipped[reader]
-        blocks = ahead(_read(reader, batch, truth) for batch in ahead(table.batches()))
-        for block, letters in with_progress(blocks, table.name, lambda: table.share_read):
-            skipped.add(letters, len(block))
-            self._destinations.write({"dead_letters": letters})
-            yield block
-        skipped.require_rows()
+    def _given_labels(self) -> Counter[Any]:
+        return sum((side.label_counts for side in filter(None, self.sides)), Counter())
+
+    def _settle_classes(self) -> None:
+        """Once the labeled files are read, and before the first prediction."""
+        given = self._given_labels()
+        labels = [label for label, _ in reversed(given.most_common())]
+        labels += [self.rules.otherwise] if self.rules and self.rules.otherwise is not None else []
+        for stream, _ in list(self.main.shard.seen.items()):
+            labels += model.classes if (model := self.main.model(stream)) else []
+        scored = list(dict.fromkeys(self.classes.numbers(labels).tolist()))[:SCORED_CLASSES]
+        for classifier in self._classifiers:
+            classifier.tally.scored = scored
+        for label in sorted(labels, key=name_of):
+            self._shape.added[f"probability.{name_of(label)}"] = _probability_of(label)
+
+    def _outputs(self) -> Iterator[tuple[_Classifier, ClassifyOutput]]:
+        """Each classifier with an output to fill, which is then counted and written."""
+        for classifier in self._classifiers:
+            yield classifier, (output := ClassifyOutput())
+            classifier.tally.add(output)
+            if classifier is self.main:
+                self._truths.add_by_id(output)
+                self._write(output)
+
+    def _write(self, output: ClassifyOutput) -> None:
+        if source := self.sides.source:
+            letters = [m for m in output.messages["dead_letters"] if m.topic == source.table.name]
+            source.skipped.add(letters, -len(letters))
+        if predictions := output.messages.pop("predictions", None):
+            if self._report:
+                self._report.add(predictions)
+            offsets = np.concatenate([rows.offsets for rows, _ in output.answered])
+            if self._timed:
+                self._destinations.write_rows("predictions", predictions, offsets)
+            else:
+                in_file_order = [predictions[row] for row in np.argsort(offsets).tolist()]
+                self._destinations.write_rows("predictions", in_file_order)
+        self._destinations.write(output.messages)
 
     def _share_labeled(self) -> float:
-        return self._tally.answered / max(1, self._skipped[self._target].used)
+        return self.main.tally.labels.total() / max(1, self.sides.target.skipped.used)
 
-    def _prime(self, source: FeatureBlock, target: FeatureBlock) -> None:
-        kept = Output()
-        kept.messages["dead_letters"] = self.main.prime(source, target).messages["dead_letters"]
-        self._emit(kept)
-        if self._unweighted:
-            self._unweighted.prime(source, target)
+    def _weights(self, stream: str, numbers: Any, categories: Any) -> Any:
+        """By the pair's final model, if it has one."""
+        model = self.main.model(stream)
+        return model.weights(Rows(numbers, categories)) if model else None
 
-    def _label(self, block: FeatureBlock) -> None:
-        output = self.main.process(block)
-        _restore_order(output, block, by_time=self._target.time is not None)
-        self._emit(output)
-        if self._unweighted:
-            self._tally.add_unweighted(self._unweighted.process(block))
-
-    def _emit(self, output: Output) -> None:
-        letters = output.messages["dead_letters"]
-        self._skipped[self._readers()[0]].add(letters, -len(letters))
-        self._tally.add(output)
-        self._destinations.write(output.messages)
-
-    def _weigh(self, block: FeatureBlock) -> None:
-        """Every source row, by the final model of its pair."""
-        weights = np.ones(len(block))
+    def _write_weighted(self, block: PlacedBlock) -> None:
+        weights, output = np.ones(len(block)), ClassifyOutput()
         for stream, rows in block.rows_by_stream().items():
-            if model := self.main.model(stream):
-                weights[rows] = model.weights(Rows(block.numbers[rows], block.categories[rows]))
-        output = Output()
-        predictions.add_weighted(output, block, weights, self._features)
+            found = self._weights(stream, block.numbers[rows], block.categories[rows])
+            weights[rows] = 1 if found is None else found
+        output.add_weighted(block, weights, self._features)
         self._destinations.write(output.messages)
 
-    def _final_statuses(self) -> list[Event]:
+    def _why_unlabeled(self) -> str:
+        if self.rules and not self.sides.source:
+            return "came before labels of both classes; see --within-days and --otherwise"
+        if self._timed:
+            return "came before enough source rows; without --time, the source is learned first"
+        return "have no source rows"
+
+    def _final_statuses(self, of_pairs: dict[str, Measured | None]) -> dict[str, Health]:
+        """Each pair's health at the end, with the whole file's measured figures."""
+        healths: dict[str, Health] = {}
         statuses = []
-        for last in list(self._tally.last.values())[:_REPORTED_PAIRS]:
-            if (model := self.main.model(last.stream)) and model.ready:
-                health = predictions.health(model.status())
-                statuses.append(
-                    Event(last.id, last.stream, last.time, model.count, "status", health=health)
-                )
-        return statuses
+        for stream, last in self.main.tally.last_rows.items():
+            if (model := self.main.model(stream)) and model.ready:
+                # Comparing features is the slow part of a status.
+                status = model.status(features=len(healths) < lines.SHOWN_PAIRS)
+                final = healths[stream] = health(status)
+                final.measured = of_pairs.get(stream)
+                if join := self.main.in_order.join:
+                    final.labels = join.total([stream])
+                about = last.ids[0], stream, last.time_list()[0], model.count
+                statuses.append(Event(*about, "status", health=final))
+        if self._report:
+            self._report.add(statuses)
+        if not self._timed:  # In time order, the events are exactly the job's.
+            self._destinations.write_rows("events", statuses)
+        return healths
+
+
+def _shape(sides: Sides, features: Features) -> Shape:
+    readers = [side.reader for side in (sides.source, sides.target) if side]
+    ids = {reader.arrow_type(reader.mapping.id) for reader in readers}
+    labeled = [side.reader for side in (sides.source, sides.labels) if side]
+    labels = {reader.arrow_type(reader.mapping.label) for reader in labeled}
+    kinds = {"id": ids, "label": labels}
+    types = {name: found.pop() if len(found) == 1 else pa.string() for name, found in kinds.items()}
+    columns = dict.fromkeys(features.numeric, pa.float64())
+    columns |= dict.fromkeys(features.categorical, pa.string())
+    return Shape(types, {"features": columns})
+
+
+def _probability_of(label: Label) -> Any:
+    def probability(prediction: Prediction) -> float | None:
+        if prediction.probabilities is None:
+            return None
+        return sum((share.value for share in prediction.probabilities if share.label == label), 0.0)
+
+    return probability

@@ -1,108 +1,157 @@
 """Counts a classify run's predictions, and holds them against the target's true labels."""
 
 from collections import Counter
-from typing import Any
+from collections.abc import Iterable
+from functools import lru_cache
+from typing import Any, NamedTuple
 
-from densiflow.cli.work.summary import Summary, counted, listed, warn_of_lookalikes
-from densiflow.operators.output import Output
+import numpy as np
+from numpy.typing import NDArray
+
+from densiflow.estimators.fusion.results import Label
+from densiflow.operators.classify.measured import measured
+from densiflow.operators.classify.predictions import Answered, ClassifyOutput
 from densiflow.schemas import cells
-from densiflow.schemas.block import Objects, objects
-from densiflow.schemas.feature_block import FeatureBlock
-from densiflow.schemas.messages import Event, Prediction
+from densiflow.schemas.block import Objects, group
+from densiflow.schemas.classify_messages import Measured
+from densiflow.schemas.feature_block import PlacedBlock
 
-_SHOWN_PAIRS = 3
+# Average precision needs every row's probability, so it is kept for only this many classes.
+SCORED_CLASSES = 8
+_UNKNOWN = -1
+Numbers = NDArray[np.int32]
 
 
-def as_truth(labels: list[Any]) -> Objects:
-    """Labels as Kafka keys, so that 7 in one file is "7" in another."""
-    return objects(name and name.encode() for name in cells.names(labels, "", {}).tolist())
+def name_of(label: Label) -> str:
+    """So that 7 in one file is "7" in another. It is empty for a missing label."""
+    return cells.names([label], "", {})[0] or ""
+
+
+class Classes:
+    """Numbers the labels of all files, by their names."""
+
+    def __init__(self) -> None:
+        self.labels: list[Label] = []
+        self._numbers: dict[str, int] = {"": _UNKNOWN}
+        # Typed, because 1 == True.
+        self._number_of = lru_cache(maxsize=None, typed=True)(self._number_by_name)
+
+    def numbers(self, labels: Iterable[Any]) -> Numbers:
+        return np.fromiter(map(self._number_of, labels), np.int32)
+
+    def _number_by_name(self, label: Any) -> int:
+        if (name := name_of(label)) not in self._numbers:
+            self._numbers[name] = len(self.labels)
+            self.labels.append(label)
+        return self._numbers[name]
+
+
+class Answers(NamedTuple):
+    """Target rows that were given a label."""
+
+    offsets: NDArray[np.int64]
+    times: NDArray[np.float64]
+    pairs: Numbers
+    predicted: Numbers
+    scores: NDArray[np.float32]
+    """The probability of each scored class."""
+
+
+class Truths:
+    """The target's true labels, by row number."""
+
+    def __init__(self, classes: Classes) -> None:
+        self._classes = classes
+        self._in_column: list[tuple[NDArray[np.int64], Numbers]] = []
+        self._by_id: dict[tuple[int, float], Label] = {}
+        self._otherwise: Label | None = None
+        self._closed_by = -np.inf
+
+    def add_column(self, rows: PlacedBlock, labels: Objects) -> None:
+        plain = cells.identifiers(labels.tolist(), "", {}, booleans=True)
+        self._in_column.append((rows.offsets, self._classes.numbers(plain)))
+
+    def add_by_id(self, output: ClassifyOutput) -> None:
+        # With its time, since a loaded model may hold a record of that row in an earlier file.
+        self._by_id.update(((offset, time), label) for offset, time, label in output.truths)
+
+    def close(self, otherwise: Label | None, closed_by: float) -> None:
+        """The records up to `closed_by` have had all their time to get a label."""
+        self._otherwise, self._closed_by = otherwise, closed_by
+
+    def of(self, answers: Answers) -> Numbers:
+        if self._in_column:
+            offsets, numbers = map(np.concatenate, zip(*self._in_column, strict=True))
+            return np.asarray(numbers[np.searchsorted(offsets, answers.offsets)])
+        places = zip(answers.offsets.tolist(), answers.times.tolist(), strict=True)
+        truths = self._classes.numbers(self._by_id.get(place, self._otherwise) for place in places)
+        if self._otherwise is not None:
+            # Of later records only the positives are known, which would flatter the precision.
+            truths[answers.times > self._closed_by] = _UNKNOWN
+        return truths
 
 
 class Tally:
-    def __init__(self) -> None:
-        self.last: dict[str, Prediction] = {}
-        self._source: Counter[Any] = Counter()
-        self._events: Counter[str] = Counter()
-        # Rows by their true and their predicted label.
-        self._outcomes: Counter[tuple[bytes | None, Any]] = Counter()
-        self._unweighted: Counter[tuple[bytes | None, Any]] = Counter()
+    """One classifier's answers. They are kept by row only if `truths` will be known."""
 
-    @property
-    def answered(self) -> int:
-        return self._outcomes.total()
+    def __init__(self, classes: Classes, truths: Truths | None) -> None:
+        self.labels: Counter[Any] = Counter()
+        self.events: Counter[str] = Counter()
+        self.last_rows: dict[str, PlacedBlock] = {}
+        """Of each pair."""
+        self.scored: list[int] = []
+        """The numbers of the classes whose probabilities are kept."""
+        self._classes, self._truths = classes, truths
+        self._pairs: dict[str, int] = {}
+        self._answers: list[Answers] = []
 
-    def add_source(self, block: FeatureBlock) -> None:
-        self._source.update(block.labels.tolist())
+    def add(self, output: ClassifyOutput) -> None:
+        self.events.update(event.kind for event in output.messages["events"])
+        for rows, answers in output.answered:
+            self.last_rows[rows.streams[0]] = rows[np.array([-1])]
+            self.labels.update(answers.labels if answers else {None: len(rows)})
+        if self._truths:
+            self._answers += [self._kept(part) for part in output.answered if part.answers]
 
-    def add(self, output: Output) -> None:
-        self._outcomes.update(_outcomes(output))
-        self._events.update(event.kind for event in output.messages["events"])
-        self.last.update((message.stream, message) for message in output.messages["predictions"])
+    def measure(self) -> tuple[Measured | None, dict[str, Measured | None]]:
+        """Over all rows, and for each pair."""
+        if not (self._truths and self._answers):
+            return None, {}
+        answers = Answers(*map(np.concatenate, zip(*self._answers, strict=True)))
+        truths = self._truths.of(answers)
 
-    def add_unweighted(self, output: Output) -> None:
-        self._unweighted.update(_outcomes(output))
+        def of(rows: Any) -> Measured | None:
+            rows = rows[truths[rows] != _UNKNOWN]
+            return self._measured(truths[rows], answers.predicted[rows], answers.scores[rows])
 
-    def describe(self, summary: Summary, sampled: int | None, statuses: list[Event]) -> None:
-        """`sampled` is None if the rows were taken in time order."""
-        if source := self._source.total():
-            how = "in time order" if sampled is None else "shuffled"
-            how = f"a seeded sample of {sampled:,}" if sampled and sampled < source else how
-            summary.add("Learned", f"{counted(source, 'row')}, {how}: {_mix(self._source)}")
-            if sampled and sampled < source:
-                summary.add("Learned", "a larger --source-window uses more of it, and takes longer")
-        labels: Counter[Any] = Counter()
-        for (_, label), count in self._outcomes.items():
-            labels[label] += count
-        unlabeled = labels.pop(None, 0)
-        summary.add("Labeled", f"{counted(labels.total(), 'row')}: {_mix(labels)}")
-        if unlabeled:
-            why = "came before enough source rows" if sampled is None else "have no source rows"
-            fix = "; without --time, the whole source is learned first" * (sampled is None)
-            summary.add("Labeled", f"{unlabeled:,} more {why}, and are `warming_up`{fix}")
-        if list(self.last) != [""]:
-            summary.add("Pairs", f"{len(self.last):,}: {listed(map(repr, self.last), 5)}")
-        del self._events["status"]
-        if self._events:
-            summary.add("Events", ", ".join(f"{n:,} {kind}" for kind, n in self._events.items()))
-        for status in statuses[:_SHOWN_PAIRS]:
-            _describe_health(summary, status)
-        self._describe_accuracy(summary)
-        warn_of_lookalikes(summary, "labels", self._source)
+        order, spans = group(answers.pairs.astype(np.intp))
+        pairs = {name: of(order[slice(*s)]) for name, s in zip(self._pairs, spans, strict=True)}
+        return of(order) if len(pairs) > 1 else next(iter(pairs.values())), pairs
 
-    def _describe_accuracy(self, summary: Summary) -> None:
-        if not (known := sum(count for (truth, _), count in self._outcomes.items() if truth)):
-            return
-        right = _right(self._outcomes)
-        summary.add("Accuracy", f"{right / known:.2%} on {counted(known, 'row')} with a true label")
-        if self._unweighted:
-            summary.add("Accuracy", f"{_right(self._unweighted) / known:.2%} without weights")
-        for label, _ in self._source.most_common(1):
-            (name,) = as_truth([label])
-            share = sum(n for (truth, _), n in self._outcomes.items() if truth == name) / known
-            summary.add("Accuracy", f"{share:.2%} by the source's majority class, {label!r}")
+    def _kept(self, part: Answered) -> Answers:
+        rows, answers = part
+        assert answers
+        numbers = self._classes.numbers(answers.classes)
+        scores = answers.probabilities @ np.equal.outer(numbers, self.scored)
+        pair = self._pairs.setdefault(rows.streams[0], len(self._pairs))
+        pairs = np.full(len(rows), pair, np.int32)
+        predicted = self._classes.numbers(answers.labels)
+        return Answers(rows.offsets, rows.times, pairs, predicted, scores.astype(np.float32))
+
+    def _measured(self, truths: Numbers, predicted: Numbers, scores: Any) -> Measured | None:
+        confusion = Counter(zip(truths.tolist(), predicted.tolist(), strict=True))
+        precisions = {
+            number: average_precision(truths == number, column)
+            for number, column in zip(self.scored, scores.T, strict=True)
+        }
+        return measured(confusion, self._classes.labels, precisions)
 
 
-def _outcomes(output: Output) -> Any:
-    labels = (message.label for message in output.messages["predictions"])
-    return zip(output.keys["predictions"], labels, strict=True)
-
-
-def _right(outcomes: Counter[tuple[bytes | None, Any]]) -> int:
-    names = as_truth([label for _, label in outcomes])
-    rows = zip(outcomes.items(), names, strict=True)
-    return sum(count for ((truth, _), count), name in rows if truth and truth == name)
-
-
-def _mix(labels: Counter[Any]) -> str:
-    return listed((f"{label!r} ({count:,})" for label, count in labels.most_common()), 6) or "none"
-
-
-def _describe_health(summary: Summary, status: Event) -> None:
-    assert status.health is not None
-    figures = []
-    if (accuracy := status.health.estimated_target_accuracy) is not None:
-        figures.append(f"about {accuracy:.0%} accurate on the latest rows, judged without labels")
-    if (size := status.health.effective_sample_size) is not None:
-        figures.append(f"the weighted source is worth {size:,.0f} rows")
-    if figures:
-        summary.add("Health", f"{status.stream!r}: " * bool(status.stream) + "; ".join(figures))
+def average_precision(is_positive: NDArray[np.bool_], scores: NDArray[Any]) -> float | None:
+    """The mean, over the positives, of the precision among the rows that score at least as high."""
+    positives = np.sort(scores[is_positive])
+    if not len(positives):
+        return None
+    hits = len(positives) - np.searchsorted(positives, positives)
+    flagged = len(scores) - np.searchsorted(np.sort(scores), positives)
+    return float(np.mean(hits / flagged))

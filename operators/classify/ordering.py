@@ -1,30 +1,38 @@
-"""Puts a shard's source and target rows into the order of their Kafka timestamps."""
+"""Puts a shard's rows into the order of their Kafka timestamps: a merge sort in managed state."""
 
+import heapq
 from collections.abc import Iterator
 
 import numpy as np
 from msgspec import Struct
 
 from densiflow.estimators.stored import Format
-from densiflow.operators.state.shard import Shard
-from densiflow.schemas.feature_block import FEATURE_BLOCK, FeatureBlock
+from densiflow.operators.classify import version1
+from densiflow.operators.classify.pages import Pages
+from densiflow.schemas.block import factorize
+from densiflow.schemas.feature_block import PLACED_BLOCK, PlacedBlock
 
 # Small enough to read again when only a part is released.
 CHUNK_ROWS = 1000
-# Released together, which bounds the memory that a long release needs.
+# Merged together, which bounds the memory that a long release needs.
 CHUNKS_AT_ONCE = 16
-# Most chunks are released a moment after they are stored, so the latest stay in memory too.
-CACHE_BYTES = 16 * 2**20
+# More chunks than this that a merge leaves unfinished are stored anew, one after the other in time.
+# Otherwise every later merge would read them all again for a few rows of each.
+MOST_OVERLAPPING = 4
 NEVER = -(2**63)
 
 
-class Chunk(Struct, array_like=True):
+class Chunk(Struct, order=True):
     """A stored block, sorted by time, whose last `rows` rows are still held."""
 
-    number: int
-    rows: int
     first: int
+    number: int
     last: int
+    rows: int
+
+    @property
+    def key(self) -> str:
+        return f"chunk/{self.number}"
 
 
 class Chunks(Struct):
@@ -32,81 +40,98 @@ class Chunks(Struct):
     made: int = 0
 
 
-CHUNKS = Format("chunks", 1, Chunks)
+CHUNKS = Format("chunks", 2, Chunks, (version1.chunks,))
 
 
 class OrderBuffer:
-    """Ties go source first, then by partition and offset."""
+    """Ties go by `Role`, then by topic, partition and offset."""
 
-    def __init__(self, shard: Shard, most_rows: int) -> None:
-        self._store = shard.data
+    def __init__(self, pages: Pages, most_rows: int) -> None:
+        self._pages = pages
         self._most_rows = most_rows
-        self._chunks = shard.read("chunks", CHUNKS, Chunks)
-        self._cache: dict[int, bytes] = {}
+        self._chunks = pages.shard.read("chunks", CHUNKS, Chunks)
+        heapq.heapify(self._chunks.held)
+        self._rows = sum(chunk.rows for chunk in self._chunks.held)
 
     def __len__(self) -> int:
-        return sum(chunk.rows for chunk in self._chunks.held)
+        return self._rows
 
     @property
     def first(self) -> int:
-        return min(chunk.first for chunk in self._chunks.held)
+        return self._chunks.held[0].first
 
     @property
     def last(self) -> int:
         return max((chunk.last for chunk in self._chunks.held), default=NEVER)
 
-    def hold(self, block: FeatureBlock) -> None:
-        block = _in_order(block)
-        for start in range(0, len(block), CHUNK_ROWS):
-            rows = block[start : start + CHUNK_ROWS]
-            assert rows.places is not None
-            first, last = rows.places[[0, -1], 0].tolist()
-            packed = FEATURE_BLOCK.pack(rows)
-            self._store.put(f"chunk/{self._chunks.made}", packed)
-            self._remember(self._chunks.made, packed)
-            self._chunks.held.append(Chunk(self._chunks.made, len(rows), first, last))
-            self._chunks.made += 1
-        self._save()
+    def hold(self, block: PlacedBlock) -> None:
+        self._rows += len(block)
+        self._store(in_order(block))
+        self._save_chunks()
 
-    def release(self, time: int) -> Iterator[FeatureBlock]:
+    def release(self, time: int) -> Iterator[PlacedBlock]:
         """The rows up to `time`, and as many more as bring the buffer within its cap."""
-        while self._chunks.held:
-            held = sorted(self._chunks.held, key=lambda chunk: chunk.first)
-            until = max(time, held[0].last) if len(self) > self._most_rows else time
-            if held[0].first > until:
-                return
-            if len(held) > CHUNKS_AT_ONCE:
-                until = min(until, held[CHUNKS_AT_ONCE].first)
-            parts = [self._take(chunk, until) for chunk in held if chunk.first <= until]
-            self._chunks.held = [chunk for chunk in held if chunk.rows]
-            self._save()
-            yield _in_order(FeatureBlock.join(parts))
+        parts: list[PlacedBlock] = []
+        rows = 0
+        while self._is_due(time):
+            parts.append(self._merge_oldest(time))
+            rows += len(parts[-1])
+            if rows >= CHUNK_ROWS * CHUNKS_AT_ONCE / 2 or not self._is_due(time):
+                self._save_chunks()
+                yield PlacedBlock.join(parts)
+                parts, rows = [], 0
 
-    def _take(self, chunk: Chunk, until: int) -> FeatureBlock:
-        key = f"chunk/{chunk.number}"
-        packed = self._cache.pop(chunk.number, None) or self._store.get(key) or b""
-        rows = FEATURE_BLOCK.unpack(packed)[-chunk.rows :]
-        assert rows.places is not None
-        due = int(np.searchsorted(rows.places[:, 0], until, "right"))
-        chunk.rows -= due
-        if chunk.rows:
-            chunk.first = int(rows.places[due, 0])
-            self._remember(chunk.number, packed)
-        else:
-            self._store.remove(key)
-        return rows[:due]
+    def _is_due(self, time: int) -> bool:
+        return self._rows > self._most_rows or bool(self._rows and self.first <= time)
 
-    def _remember(self, number: int, packed: bytes) -> None:
-        self._cache[number] = packed
-        excess = sum(map(len, self._cache.values())) - CACHE_BYTES
-        while excess > 0:
-            excess -= len(self._cache.pop(next(iter(self._cache))))
+    def _merge_oldest(self, time: int) -> PlacedBlock:
+        held = self._chunks.held
+        until = max(time, held[0].last) if self._rows > self._most_rows else time
+        taken: list[Chunk] = []
+        while held and held[0].first <= until:
+            if len(taken) == CHUNKS_AT_ONCE:
+                until = held[0].first
+            taken.append(heapq.heappop(held))
+        due, unfinished = [], []
+        for chunk in taken:
+            rows = self._pages.read(chunk.key, PLACED_BLOCK)[-chunk.rows :]
+            count = int(np.searchsorted(rows.timestamps, until, "right"))
+            due.append(rows[:count])
+            self._rows -= count
+            if count < chunk.rows:
+                unfinished.append((chunk, rows[count:]))
+            else:
+                self._pages.remove(chunk.key)
+        self._put_back(unfinished)
+        return in_order(PlacedBlock.join(due))
 
-    def _save(self) -> None:
-        self._store.put("chunks", CHUNKS.pack(self._chunks))
+    def _put_back(self, unfinished: list[tuple[Chunk, PlacedBlock]]) -> None:
+        if len(unfinished) > MOST_OVERLAPPING:
+            for chunk, _ in unfinished:
+                self._pages.remove(chunk.key)
+            self._store(in_order(PlacedBlock.join([rows for _, rows in unfinished])))
+            return
+        for chunk, rows in unfinished:
+            chunk.first, chunk.rows = int(rows.timestamps[0]), len(rows)
+            heapq.heappush(self._chunks.held, chunk)
+
+    def _store(self, block: PlacedBlock) -> None:
+        for start in range(0, len(block), CHUNK_ROWS):
+            # A copy: in the cache, a view would keep the whole block alive.
+            rows = block[np.arange(start, min(start + CHUNK_ROWS, len(block)))]
+            first, last = rows.timestamps[[0, -1]].tolist()
+            chunk = Chunk(first, self._chunks.made, last, len(rows))
+            self._chunks.made += 1
+            self._pages.write(chunk.key, PLACED_BLOCK, rows)
+            heapq.heappush(self._chunks.held, chunk)
+        self._pages.save()
+
+    def _save_chunks(self) -> None:
+        self._pages.shard.data.put("chunks", CHUNKS.pack(self._chunks))
 
 
-def _in_order(block: FeatureBlock) -> FeatureBlock:
-    assert block.places is not None
-    timestamp, partition, offset = block.places.T
-    return block[np.lexsort((offset, partition, ~block.is_source, timestamp))]
+def in_order(block: PlacedBlock) -> PlacedBlock:
+    topics, codes = factorize(block.topics)
+    by_name = np.argsort(np.argsort(topics))[codes]
+    keys = block.offsets, block.partitions, by_name, block.roles, block.timestamps
+    return block[np.lexsort(keys)]

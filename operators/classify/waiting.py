@@ -3,10 +3,10 @@
 from msgspec import Struct
 
 from densiflow.estimators.stored import Format
-from densiflow.operators.classify.predictions import add_warming_up
-from densiflow.operators.output import Output
+from densiflow.operators.classify import version1
+from densiflow.operators.classify.predictions import ClassifyOutput
 from densiflow.operators.state.shard import Shard
-from densiflow.schemas.feature_block import FEATURE_BLOCK, FeatureBlock
+from densiflow.schemas.feature_block import PLACED_BLOCK, PlacedBlock
 
 
 class Waits(Struct):
@@ -15,6 +15,7 @@ class Waits(Struct):
 
 
 WAITS = Format("waits", 1, Waits)
+CLOCK = Format("waits clock", 2, float, (version1.waiting_clock,), headerless=True)
 
 
 class WaitingRoom:
@@ -24,56 +25,53 @@ class WaitingRoom:
         self._store = shard.data
         self._most_rows = most_rows
         self._waits = shard.read("waits", WAITS, Waits)
-        self._clock = float(self._store.get("waits clock") or 0)
+        self._clock = shard.read("waits clock", CLOCK, float)
         self._changed = False
 
     def __bool__(self) -> bool:
         return bool(self._waits.since)
 
-    def add(self, rows: FeatureBlock, output: Output) -> None:
+    def add(self, rows: PlacedBlock, output: ClassifyOutput) -> None:
         """Adds one pair's rows. Those past the limit, the oldest, are answered `warming_up`."""
         if not len(rows):
             return
         stream = rows.streams[0]
         if earlier := self._read(stream):
-            rows = FeatureBlock.join([earlier, rows])
+            rows = PlacedBlock.join([earlier, rows])
         excess = max(0, len(rows) - self._most_rows)
-        add_warming_up(output, rows[:excess])
+        output.add_warming_up(rows[:excess])
         if excess == len(rows):
             self.take(stream)
             return
-        self._store.put(f"waiting/{stream}", FEATURE_BLOCK.pack(rows[excess:]))
+        self._store.put(f"waiting/{stream}", PLACED_BLOCK.pack(rows[excess:]))
         if stream not in self._waits.since:
             self._waits.since[stream] = self._clock
             self._changed = True
 
-    def take(self, stream: str) -> FeatureBlock | None:
+    def take(self, stream: str) -> PlacedBlock | None:
         if rows := self._read(stream):
             self._store.remove(f"waiting/{stream}")
             del self._waits.since[stream]
             self._changed = True
         return rows
 
-    def pass_time(self, seconds: float, longest: float, output: Output) -> None:
+    def pass_time(self, seconds: float, longest: float, output: ClassifyOutput) -> None:
         """Answers `warming_up` for each pair whose first row has now waited `longest`."""
         if not self:
             return
         self._clock += seconds
-        self._store.put("waits clock", repr(self._clock).encode())
+        self._store.put("waits clock", CLOCK.pack(self._clock))
         for stream, since in list(self._waits.since.items()):
             if self._clock - since >= longest and (rows := self.take(stream)):
-                add_warming_up(output, rows)
-
-    def close(self, output: Output) -> None:
-        """The input has ended: no model will come."""
-        self.pass_time(0, 0, output)
+                output.add_warming_up(rows)
+        self.save()
 
     def save(self) -> None:
-        """Call once after any other calls, so that many pairs cost one write."""
+        """Call once after all calls of `add` and `take`, so that many pairs cost one write."""
         if self._changed:
             self._store.put("waits", WAITS.pack(self._waits))
             self._changed = False
 
-    def _read(self, stream: str) -> FeatureBlock | None:
+    def _read(self, stream: str) -> PlacedBlock | None:
         data = self._store.get(f"waiting/{stream}") if stream in self._waits.since else None
-        return FEATURE_BLOCK.unpack(data) if data else None
+        return PLACED_BLOCK.unpack(data) if data else None

@@ -1,33 +1,75 @@
 """The classify step as a Flink function."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from pyflink.datastream import KeyedCoProcessFunction, TimeDomain
 
 from densiflow.operators import worker
 from densiflow.operators.classify.ordering import OrderBuffer
-from densiflow.operators.classify.patience import Patience
-from densiflow.operators.classify.waiting import WaitingRoom
+from densiflow.operators.classify.pages import PageCache, Pages
+from densiflow.operators.classify.predictions import ClassifyOutput
+from densiflow.operators.classify.watermark_timeout import WatermarkTimeout
 from densiflow.operators.flink.sharded import Sharded, with_dead_letters
-from densiflow.operators.output import Output
+from densiflow.operators.state.shard import Shard
 from densiflow.schemas.classify_job import ClassifyJob
 from densiflow.schemas.decoded import DECODED_FEATURES
 
+if TYPE_CHECKING:
+    from densiflow.operators.classify.shard_step import ShardStep
+    from densiflow.operators.classify.step import ClassifyStep
+
 END_OF_INPUT = 2**63 - 2
+# Of `cache_mb`, for the rows that are held for order or for a label. Models have the rest.
+HELD_ROWS_SHARE = 0.25
+_COUNTERS = ("drift_events", "retrains", "retrain_microseconds")
+_TICK = "tick"
 _TICKS_PER_WAIT = 8
 
 
 @dataclass
-class _Queues:
+class _OpenShard:
     order: OrderBuffer
-    patience: Patience
-    waiting: WaitingRoom
-    next_tick: int | None = None
+    timeout: WatermarkTimeout
+    step: "ShardStep"
+
+
+class _Pairs:
+    """Each pair's model, and the records that it holds for their labels."""
+
+    def __init__(self, job: ClassifyJob, step: "ClassifyStep", cache: PageCache) -> None:
+        self._job, self._step, self._cache = job, step, cache
+        self._shards: dict[Shard, _OpenShard] = {}
+
+    def of(self, shard: Shard) -> _OpenShard:
+        from densiflow.operators.classify.shard_step import ShardStep
+
+        if shard not in self._shards:
+            pages, wait = Pages(shard, self._cache), self._job.wait
+            self._shards[shard] = _OpenShard(
+                OrderBuffer(pages, wait.order_rows),
+                WatermarkTimeout(wait.order_seconds),
+                ShardStep.of_job(self._job, self._step, pages),
+            )
+        return self._shards[shard]
+
+    def expire(self, shard: Shard) -> None:
+        join = self.of(shard).step.join
+        for stream in shard.sweep():
+            self._step.models.forget(shard, stream)
+            if join:
+                join.forget(stream)
+
+    def adopt(self, shard: Shard, estimators: Iterable[tuple[str, Any]]) -> None:
+        self._step.models.adopt(shard, estimators)
 
 
 class ClassifyFunction(Sharded, KeyedCoProcessFunction):  # type: ignore[misc]
+    """It treats both of its inputs alike: a block's rows say what they are for."""
+
+    _models: _Pairs
+
     def __init__(self, job: ClassifyJob) -> None:
         super().__init__(job)
         self._job = job
@@ -37,67 +79,53 @@ class ClassifyFunction(Sharded, KeyedCoProcessFunction):  # type: ignore[misc]
         worker.restore_print()
         from densiflow.operators.classify.step import ClassifyStep
 
-        job = self._job
-        self._step = ClassifyStep(
-            job.model,
-            job.features,
-            (job.source or job.target).title,
-            job.output.topics,
-            self._cache_bytes,
+        job, row_bytes = self._job, HELD_ROWS_SHARE * self._cache_bytes
+        step = ClassifyStep(
+            job.model, job.features, job.output.topics, self._cache_bytes - row_bytes
         )
-        self._models = self._step.models
-        self._queues: dict[int, _Queues] = {}
-        self._open(context)
+        self._models = _Pairs(job, step, PageCache(row_bytes))
+        self._with_end_timer: set[int] = set()
+        gauges = {"effective_sample_size": lambda: round(step.effective_sample_size)}
+        self._open(context, _COUNTERS, gauges)
 
     def process_element1(self, value: Any, ctx: Any) -> Iterator[Any]:
-        decoded = DECODED_FEATURES.unpack(value)
-        output = with_dead_letters(decoded)
+        decoded, features = DECODED_FEATURES.unpack(value), self._job.features
         if decoded.block:
-            self._queues_of(ctx).order.hold(decoded.block)
-        yield from self._emit(output)
+            rows = decoded.block.widened(len(features.numeric), len(features.categorical))
+            self._opened(ctx).order.hold(rows)
+        yield from self._emit(with_dead_letters(decoded))
         yield from self._release(ctx, ctx.timer_service().current_watermark())
 
     process_element2 = process_element1
 
     def on_timer(self, timestamp: int, ctx: Any) -> Iterator[Any]:
-        queues, output = self._queues_of(ctx), Output()
-        until = ctx.timer_service().current_watermark()
-        if ctx.time_domain() == TimeDomain.PROCESSING_TIME:
-            if timestamp % 2 == 0:
-                self._sweep(ctx, timestamp)
-            elif timestamp == queues.next_tick:
-                queues.next_tick = None
-                until = queues.patience.tick(self._tick_seconds, until, queues.order.last)
-                queues.waiting.pass_time(self._tick_seconds, self._job.wait.model_seconds, output)
-        yield from self._emit(output)
+        shard, until = self._opened(ctx), ctx.timer_service().current_watermark()
+        if ctx.time_domain() == TimeDomain.PROCESSING_TIME and _TICK in self._due(ctx, timestamp):
+            output = ClassifyOutput()
+            until = shard.timeout.tick(self._tick_seconds, until, shard.order.last)
+            shard.step.waiting.pass_time(self._tick_seconds, self._job.wait.model_seconds, output)
+            yield from self._emit(output)
         yield from self._release(ctx, until)
 
-    def _queues_of(self, ctx: Any) -> _Queues:
-        key, shard, wait = ctx.get_current_key(), self._shard(ctx), self._job.wait
-        if key not in self._queues:
-            self._queues[key] = _Queues(
-                OrderBuffer(shard, wait.order_rows),
-                Patience(wait.order_seconds),
-                WaitingRoom(shard, wait.model_rows),
-            )
+    def _opened(self, ctx: Any) -> _OpenShard:
+        if ctx.get_current_key() not in self._with_end_timer:
+            self._with_end_timer.add(ctx.get_current_key())
             ctx.timer_service().register_event_time_timer(END_OF_INPUT)
-        return self._queues[key]
+        return self._models.of(self._shard(ctx))
 
     def _release(self, ctx: Any, until: int) -> Iterator[Any]:
-        queues, timers = self._queues_of(ctx), ctx.timer_service()
-        for block in queues.order.release(until):
-            output = Output()
-            self._step.process(self._shard(ctx), queues.waiting, block, output)
+        shard = self._opened(ctx)
+        for block in shard.order.release(until):
+            output = ClassifyOutput()
+            shard.step.process(block, output)
             yield from self._emit(output)
         if until >= END_OF_INPUT:
-            output = Output()
-            queues.waiting.close(output)
+            output = ClassifyOutput()
+            shard.step.close(output)
             yield from self._emit(output)
-        queues.waiting.save()
-        if queues.order:
-            timers.register_event_time_timer(queues.order.first)
+        if shard.order:
+            ctx.timer_service().register_event_time_timer(shard.order.first)
         else:
-            queues.patience = Patience(self._job.wait.order_seconds)
-        if (queues.order or queues.waiting) and queues.next_tick is None:
-            queues.next_tick = timers.current_processing_time() + int(self._tick_seconds * 1000) | 1
-            timers.register_processing_time_timer(queues.next_tick)
+            shard.timeout = WatermarkTimeout(self._job.wait.order_seconds)
+        if shard.order or shard.step.waiting:
+            self._set_timer(ctx, _TICK, self._tick_seconds)

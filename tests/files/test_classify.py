@@ -4,12 +4,15 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.metrics import average_precision_score
 
+from densiflow.cli.work import classify_run
 from densiflow.estimators import Fusion
 from densiflow.estimators.fusion.settings import FusionSettings
 from densiflow.tables import delimited
 from tests.files.kit import messages, metrics, refusal, run, save
 from tests.kit.cases import validator
+from tests.kit.classify_case import payments
 
 SOURCE, TARGET = metrics(600), metrics(200, seed=1)
 
@@ -36,20 +39,109 @@ def test_with_times_the_rows_are_merged_as_the_job_merges_them(estimator, monkey
     settings = FusionSettings(estimator=estimator)
     model = Fusion.from_settings(settings, ["latency", "share"], ["host"])
     replay = model.replay(rows, rows["kind"].tolist(), is_source, rows["time"].to_numpy())
-    assert [p["id"] for p in predictions] == (rows.index[~is_source] - len(source) + 1).tolist()
+    assert [p["id"] for p in predictions] == list(range(1, len(target) + 1))
+    predictions = [predictions[row] for row in rows.index[~is_source] - len(source)]
     waited = replay.labels.count(None)
     confidences = replay.probabilities[waited:].max(axis=1).tolist()
     assert [p["confidence"] for p in predictions[waited:]] == confidences
     assert {p["status"] for p in predictions} == {"ok"}
 
 
-def test_a_sorted_source_does_as_well_as_a_shuffled_one(monkeypatch):
+def test_neither_files_order_changes_an_answer(monkeypatch):
     monkeypatch.setattr(delimited, "BLOCK_BYTES", 4000)
-    shuffled, said = classify(SOURCE, TARGET, "--source-window 100")
-    by_label = sorted(SOURCE, key=lambda row: row["kind"])
-    assert classify(by_label, TARGET, "--source-window 100")[0] == shuffled
-    assert "a seeded sample of 300" in said
-    assert classify(SOURCE, TARGET, "--source-window 100 --seed 1")[0] != shuffled
+    monkeypatch.setattr(classify_run, "TARGET_SAMPLE_ROWS", 150)
+    source, options = SOURCE + SOURCE[:50], "--id request --review-share 0.1 --no-compare"
+    shuffled, said = classify(source, TARGET, options)
+    by_label = sorted(source, key=lambda row: row["kind"])
+    assert classify(by_label, TARGET[::-1], options)[0][::-1] == shuffled
+    assert "650 rows, at once" in said
+    assert classify(source, TARGET, f"{options} --seed 1")[0] != shuffled
+
+
+def test_the_summary_of_a_sample_counts_the_sample(monkeypatch):
+    monkeypatch.setattr(classify_run, "SOURCE_CELLS", 0)
+    _, said = classify(SOURCE * 2, TARGET, "--no-compare --memory-rows 1000")
+    counts = re.search(
+        r"sample of 1,000 rows of 1,200, at once: '\w+' \((\d+)\), '\w+' \((\d+)", said
+    )
+    assert int(counts[1]) + int(counts[2]) == 1000
+
+
+def test_a_rare_class_is_measured_and_has_a_column():
+    def rare(rows):
+        return [
+            row | {"kind": "slow" if row["latency"] > 2100 - 400 * row["share"] else "=ok"}
+            for row in rows
+        ]
+
+    sides = f"--source {save('s.csv', rare(SOURCE[:150]))} --target {save('t.csv', rare(TARGET))}"
+    said = run(f"classify {sides} --label kind --threshold 0.2 --no-compare -o out.parquet")
+    found, truth = pd.read_parquet("out.parquet"), pd.DataFrame(rare(TARGET))["kind"] == "slow"
+    assert np.allclose(found["probability.slow"] + found["probability.=ok"], 1)
+    flagged = found["label"] == "slow"
+    assert flagged.equals(found["probability.slow"] >= 0.2)
+    precision = average_precision_score(truth, found["probability.slow"].astype(np.float32))
+    assert (
+        f"precision {truth[flagged].mean():.1%}, recall {flagged[truth].mean():.1%}, "
+        f"average precision {precision:.3f}"
+    ) in said
+
+
+def test_a_source_of_one_class_is_said_plainly():
+    _, said = classify([row for row in SOURCE if row["kind"] == "slow"], without(TARGET, "kind"))
+    assert "every label so far is the same" in said
+    assert "--otherwise" in said
+    assert "accurate" not in said
+
+
+def test_labels_by_id_give_the_results_of_the_same_labels_joined_beforehand():
+    features, is_fraud, days, label_days = payments(600, 200, fraud_share=0.2)
+    times, label_times = ((1.7e9 + 86400 * d).astype(int).tolist() for d in (days, label_days))
+    target = [
+        {"txn": f"t{n}", "at": times[n], "a": x[0], "b": x[1]} for n, x in enumerate(features)
+    ]
+    labels = [
+        {"txn": f"t{n}", "known": label_times[n], "fraud": fraud}
+        for n, fraud in enumerate(is_fraud.tolist())
+    ]
+    extra = [labels[0], labels[1] | {"known": 1.8e9}, labels[2] | {"txn": "unknown"}]
+    extra[1]["fraud"] = not labels[1]["fraud"]
+    files = f"--target {save('t.csv', target)} --labels {save('l.jsonl', labels + extra)}"
+    options = "--id txn --label fraud --time at --label-time known --dead-letters dead.jsonl"
+    said = run(f"classify {files} {options} -o out.jsonl")
+
+    order = np.argsort([*times, *label_times], kind="stable")
+    model = Fusion.from_settings(FusionSettings(), ["a", "b"])
+    rows = order % len(target)
+    replay = model.replay(features[rows, :2], is_fraud[rows], order >= 600, np.array(times)[rows])
+    assert [p["label"] for p in messages("out.jsonl")] == replay.labels
+    right = [a == b for a, b in zip(replay.labels, is_fraud, strict=True) if a is not None]
+    assert f"{np.mean(right):.2%} on {len(right)} rows" in said
+    assert "600 joined to their records (0 came first), 1 repeated, 1 too late, 1 for no" in said
+    assert sorted(letter["offset"] for letter in messages("dead.jsonl")) == [602, 603]
+
+    save("l.jsonl", [label | {"fraud": 1} for label in labels if label["fraud"]])
+    said = run(f"classify {files} {options} --otherwise 0 -o out.jsonl")
+    assert {p["label"] for p in messages("out.jsonl")} == {None, 0, 1}
+    closed = np.array(times) <= max(times[-1], *np.array(label_times)[is_fraud]) - 30 * 86400
+    answered = np.array([p["status"] == "ok" for p in messages("out.jsonl")])
+    assert f"on {(closed & answered).sum()} rows" in said
+    assert "whole numbers" in refusal(f"classify {files} {options} --otherwise fine")
+
+
+def test_every_pair_of_several_keys_is_measured():
+    def keyed(rows):
+        return [row | {"till": n % 11} for n, row in enumerate(rows)]
+
+    options = "--key host --key till --no-compare --events events.jsonl"
+    predictions, _ = classify(keyed(SOURCE), keyed(TARGET), options)
+    assert [p["stream"] for p in predictions] == [f"{r['host']}/{r['till']}" for r in keyed(TARGET)]
+    right = pd.Series([p["label"] == r["kind"] for p, r in zip(predictions, TARGET, strict=True)])
+    statuses = [event for event in messages("events.jsonl") if event["kind"] == "status"]
+    assert len(statuses) == 22
+    assert {s["stream"]: s["health"]["measured"]["accuracy"] for s in statuses} == pytest.approx(
+        right.groupby([p["stream"] for p in predictions]).mean().to_dict()
+    )
 
 
 def test_true_labels_are_measured_and_never_learned():
@@ -108,7 +200,7 @@ def test_each_pair_has_its_own_model():
         np.mean([p["label"] == r["kind"] for p, r in zip(predictions, target, strict=True)]) > 0.9
     )
     assert predictions[-1]["status"] == "warming_up"
-    assert "1 more have no source rows" in said
+    assert "1 more are `warming_up`: they have no source rows" in said
 
 
 def test_outputs_fit_the_schemas_and_slips_are_named():
@@ -127,6 +219,9 @@ def test_outputs_fit_the_schemas_and_slips_are_named():
     [
         ("", "--label COL"),
         ("--label latency", "limit is 100 classes"),
+        ("--label kind --labels in.csv --time time", "--labels needs --id"),
+        ("--label kind --otherwise fast", "--otherwise needs --labels"),
+        ("--label kind --labels in.csv --id request --time time --label-time x", "--label-time"),
         ("--label kind --numeric kind", "two uses"),
         ("--label kind --ignore host --ignore share --ignore latency", "no column to learn from"),
     ],

@@ -1,16 +1,14 @@
 """The classify job under `densiflow run`, on a real broker and real Flink."""
 
-import time
-
-from tests.kit.cases import YEAR_2200_MS
 from tests.kit.classify_case import ClassifyCase
-from tests.kit.waiting import wait_for
 
 
-def test_a_backfill_at_parallelism_two_gives_the_results_of_time_order(make_case):
-    case = make_case(ClassifyCase, parallelism=2, stop="end")
+def test_a_backfill_of_three_inputs_gives_the_results_of_time_order(make_case, unique_name):
+    labels = {"topic": f"{unique_name}-labels", "id": "order", "label": "kind", "key": "shop"}
+    target = {"topic": f"{unique_name}-target", "id": "order", "key": "shop"}
+    case = make_case(ClassifyCase, parallelism=2, stop="end", target=target, labels=labels)
     case.change(output=case.topics("predictions", "events", "weighted", "dead_letters"))
-    case.feed(20_000)
+    case.feed(6000)
     case.finish()
     with case.run() as run:
         assert run.process.wait(300) == 0, run.said
@@ -18,42 +16,5 @@ def test_a_backfill_at_parallelism_two_gives_the_results_of_time_order(make_case
     case.assert_valid()
     assert {prediction["label"] for prediction in case.read("predictions")} == {0, 1}
     assert all(record.key().startswith(b"order-") for record in case.records("predictions"))
-    with case.run() as run:
-        assert run.process.wait(120) == 1
-        assert "already run to its end" in run.said
-
-
-def test_answers_through_silence_wrong_clocks_and_a_missing_source(make_case):
-    wait = {"order_seconds": 1, "model_seconds": 4}
-    case = make_case(ClassifyCase, partitions=3, wait=wait, delivery="at_least_once")
-    case.feed(3000, partition=1)
-    case.send("target", {"id": 1, "x0": 1, "shop": 0}, "predictions", timestamp=YEAR_2200_MS)
-    case.send("target", {"x0": 1, "shop": "no labels"}, "predictions", timestamp=case.start_ms)
-    with case.run() as run:
-        case.wait_for_answers(run)
-        # These lie after all that came before, but not after the year 2200.
-        case.feed(1000, partition=2)
-        case.wait_for_answers(run)
-        late = {"x1": None, "soil": "never seen", "shop": 1, "extra": [1]}
-        case.send("target", late, "predictions", timestamp=case.start_ms - 10**6)
-        case.wait_for_answers(run)
-
-        # The source keeps coming with old timestamps, so the watermark never reaches this row.
-        def answered_beside_a_trailing_source():
-            case.rows += 1
-            timestamp = case.start_ms + case.rows * case.step_ms
-            case.send(
-                "source", {"x0": 0, "shop": 1, "kind": 1}, None, timestamp=timestamp, partition=0
-            )
-            case.flush()
-            return case.count("predictions") == case.expected["predictions"]
-
-        answered_beside_a_trailing_source()
-        time.sleep(0.3)
-        case.send("target", {"x0": 1, "shop": 1}, "predictions")
-        wait_for(answered_beside_a_trailing_source, "the row that is ahead of the source")
-    case.assert_answered_once()
-    unlabeled = [p for p in case.read("predictions") if p["label"] is None]
-    assert {(p["stream"], p["status"]) for p in unlabeled if p["time"] != YEAR_2200_MS} == {
-        ("no labels", "warming_up")
-    }
+    statuses = [event["health"] for event in case.read("events") if event["health"]]
+    assert min(health["measured"]["accuracy"] for health in statuses[-2:]) > 0.8

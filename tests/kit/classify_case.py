@@ -1,23 +1,54 @@
-"""A classify job with generated input."""
+"""Classify jobs with generated input, and the classify step with no Flink."""
 
 import time
 
 import numpy as np
 
+from densiflow.operators.classify.ledger import DAY_MS
+from densiflow.operators.classify.pages import PageCache, Pages
+from densiflow.operators.classify.predictions import ClassifyOutput
+from densiflow.operators.classify.shard_step import ShardStep
 from densiflow.operators.classify.step import ClassifyStep
-from densiflow.operators.classify.waiting import WaitingRoom
-from densiflow.operators.output import Output
 from densiflow.operators.state.shard import Shard
-from densiflow.schemas.feature_block import FeatureBlock
+from densiflow.operators.state.store import MemoryStore
+from densiflow.schemas.feature_block import PlacedBlock
 from tests.kit.cases import Case
+
+
+class CountingStore(MemoryStore):
+    """In Flink, each read is a round trip to the JVM."""
+
+    reads = 0
+
+    def get(self, key):
+        self.reads += 1
+        return super().get(key)
+
+
+def placed(rows):
+    """Any `FeatureBlock` as the rows of a file."""
+    return PlacedBlock.of_file(rows, "rows", np.arange(len(rows)))
+
+
+def fresh_pages(cache_bytes=np.inf):
+    return Pages(Shard.in_memory({}), PageCache(cache_bytes))
 
 
 def classified(rows, features, model):
     """The step's output for any `FeatureBlock`, from a fresh start."""
-    shard, output = Shard.in_memory({}), Output()
-    step = ClassifyStep(model, features, "source", [], np.inf)
-    step.process(shard, WaitingRoom(shard, 10_000), rows, output)
+    step, output = ClassifyStep(model, features, [], np.inf), ClassifyOutput()
+    ShardStep(step, fresh_pages(), 10_000, None).process(placed(rows), output)
     return output
+
+
+def payments(count, days, seed=0, width=4, fraud_share=0.05):
+    """Each one's features, whether it is fraud, and the days at which it and its label come."""
+    random = np.random.default_rng(seed)
+    features = random.normal(size=(count, width)).round(3)
+    risk = features[:, 0] + features[:, 1] * features[:, 2] + random.normal(0, 0.3, count)
+    times = np.arange(count) * days / count
+    is_fraud = risk > np.quantile(risk, 1 - fraud_share)
+    return features, is_fraud, times, times + random.uniform(0, 29.9, count)
 
 
 class ClassifyCase(Case):
@@ -52,7 +83,8 @@ class ClassifyCase(Case):
             zip(features.tolist(), labeled, strict=True), self.rows
         ):
             record = {f"x{j}": value for j, value in enumerate(x)}
-            record |= {"soil": "abc"[row % 5 % 3], "shop": row % self.pairs}
+            record |= {"soil": "abc"[row % 5 % 3], "shop": row % self.pairs, "order": row}
+            kind = {"kind": int(x[0] + x[1] > 0)}
             place = {
                 # Pairs of rows share a timestamp, so that ties matter.
                 "timestamp": self.start_ms + row // 2 * 2 * self.step_ms,
@@ -60,9 +92,12 @@ class ClassifyCase(Case):
                 "key": f"order-{row}",
             }
             if is_source:
-                self.send("source", record | {"kind": int(x[0] + x[1] > 0)}, None, **place)
-            else:
-                self.send("target", record, "predictions", **place)
+                self.send("source", record | kind, None, **place)
+                continue
+            self.send("target", record, "predictions", **place)
+            if self.job.labels and row % 10 == 0:
+                place["timestamp"] += 2 * self.step_ms * min(50, (self.rows + count - row) // 2)
+                self.send("labels", record | kind, None, **place)
         self.rows += count
         self.producer.poll(0)
 
@@ -76,18 +111,50 @@ class ClassifyCase(Case):
         self.flush()
 
     def undisturbed(self):
-        job, output, shard = self.job, Output(), Shard.in_memory({})
-        rows = FeatureBlock.join([self.block("source"), self.block("target")])
-        order = sorted(
-            zip(
-                rows.places[:, 0],
-                ~rows.is_source,
-                *rows.places.T[1:],
-                range(len(rows)),
-                strict=True,
-            )
-        )
-        step = ClassifyStep(job.model, job.features, job.source.topic, job.output.topics, np.inf)
-        waiting = WaitingRoom(shard, job.wait.model_rows)
-        step.process(shard, waiting, rows[np.array([place[-1] for place in order])], output)
+        job, output = self.job, ClassifyOutput()
+        width = len(job.features.numeric), len(job.features.categorical)
+        rows = PlacedBlock.join([self.block(name).widened(*width) for name in job.inputs])
+        places = rows.timestamps, rows.roles, rows.topics, rows.partitions, rows.offsets
+        order = sorted(zip(*(column.tolist() for column in places), range(len(rows)), strict=True))
+        step = ClassifyStep(job.model, job.features, job.output.topics, np.inf)
+        shard_step = ShardStep.of_job(job, step, fresh_pages())
+        shard_step.process(rows[np.array([place[-1] for place in order])], output)
         return output
+
+
+class LateLabelsCase(ClassifyCase):
+    """Payments, and their labels by id up to 30 days later. With `otherwise`, only the frauds'."""
+
+    days = 90
+
+    def __init__(self, *arguments, **settings):
+        super().__init__(*arguments, **settings)
+        self.start_ms -= (self.days + 30) * DAY_MS
+
+    def defaults(self):
+        labels = {"topic": f"{self.name}-labels", "id": "txn", "label": "fraud", "otherwise": False}
+        return super().defaults() | {
+            "source": None,
+            "target": {"topic": f"{self.name}-target", "id": "txn"},
+            "labels": labels,
+            "features": {"numeric": [f"x{j}" for j in range(self.width)]},
+        }
+
+    def feed_all(self, count):
+        """Gives which payments are fraud."""
+        features, is_fraud, times, label_times = payments(count, self.days, width=self.width)
+        names, otherwise = self.job.features.numeric, self.job.labels.otherwise
+        for row, x in enumerate(features):
+            record = dict(zip(names, x.tolist(), strict=True)) | {"txn": row}
+            self._send_at("target", record, "predictions", times[row])
+        for row in np.argsort(label_times).tolist():
+            if (label := bool(is_fraud[row])) != otherwise:
+                self._send_at("labels", {"txn": row, "fraud": label}, None, label_times[row])
+        self.rows = (self.days + 30) * DAY_MS // self.step_ms
+        return is_fraud
+
+    def _send_at(self, name, record, answer, day):
+        timestamp, partition = self.start_ms + int(day * DAY_MS), record["txn"] % self.partitions
+        key = f"order-{record['txn']}"
+        self.send(name, record, answer, timestamp=timestamp, partition=partition, key=key)
+        self.producer.poll(0)

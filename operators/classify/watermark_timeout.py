@@ -11,7 +11,7 @@ PACE_WAITS = 8
 
 
 @dataclass
-class Patience:
+class WatermarkTimeout:
     """Decides when to stop waiting for the watermark. It counts ticks, not the clock, so that
     time spent on work or on a restart is not taken for silence."""
 

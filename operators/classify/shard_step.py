@@ -1,0 +1,49 @@
+"""One shard's rows, once they are in order: the same for a job and for files."""
+
+from functools import partial
+
+from densiflow.operators.classify.label_join import LabelJoin
+from densiflow.operators.classify.ledger import Rules
+from densiflow.operators.classify.pages import Pages
+from densiflow.operators.classify.predictions import ClassifyOutput
+from densiflow.operators.classify.step import ClassifyStep
+from densiflow.operators.classify.waiting import WaitingRoom
+from densiflow.schemas.classify_job import ClassifyJob
+from densiflow.schemas.feature_block import PlacedBlock, Role
+
+
+class ShardStep:
+    """With `rules`, there are labels by id."""
+
+    def __init__(
+        self, step: ClassifyStep, pages: Pages, most_waiting: int, rules: Rules | None
+    ) -> None:
+        self.waiting = WaitingRoom(pages.shard, most_waiting)
+        self._classify = partial(step.process, pages.shard, self.waiting)
+        self.join = LabelJoin(pages, rules, self._classify) if rules else None
+
+    @classmethod
+    def of_job(cls, job: ClassifyJob, step: ClassifyStep, pages: Pages) -> "ShardStep":
+        rules = None
+        if labels := job.labels:
+            rules = Rules(labels.within_days, labels.otherwise, by_pair=bool(labels.key))
+        # Without a source, the first model would come only with these rows' own labels.
+        return cls(step, pages, job.wait.model_rows if job.source else 0, rules)
+
+    def process(self, block: PlacedBlock, output: ClassifyOutput) -> None:
+        is_repeat = block.on_replica & (block.roles == Role.SOURCE)
+        output.counts["records"] += len(block) - int(is_repeat.sum())
+        if self.join:
+            self.join.process(block, output)
+        else:
+            # Labels by id may still be held for order, from before they left the job file.
+            self._classify(block[block.roles != Role.LABEL], output)
+        self.waiting.save()
+        if block.on_replica.any():
+            output.keep_only_predictions()
+
+    def close(self, output: ClassifyOutput) -> None:
+        """The input has ended, so nothing that waits for another row will get it."""
+        self.waiting.pass_time(0, 0, output)
+        if self.join:
+            self.join.close(output)
