@@ -54,6 +54,8 @@ class Groups:
         """The end of the journal."""
         self.rows = np.full(len(ledger.stored) * GROUP_SLOTS, _NOT_LOADED)
         """Each slot's row in `monitors`."""
+        self.evictions = 0
+        """Of groups that were still in use."""
         self._store = store
         self._used_at = ledger.saved_at.copy()
         self._loaded: dict[int, None] = {}
@@ -155,7 +157,9 @@ class Groups:
             return
         newest_first = np.fromiter(reversed(self._loaded), np.intp)
         in_use = self.position - self._used_at[newest_first] <= IDLE_ROUNDS * len(self.rows)
-        for number in newest_first[np.argsort(in_use, kind="stable")[:-1]].tolist():
+        for place in np.argsort(in_use, kind="stable")[:-1]:
+            number = int(newest_first[place])
+            self.evictions += int(in_use[place])
             if self._used_at[number] > self.ledger.saved_at[number]:
                 self.save(number)
             self._unload(number)

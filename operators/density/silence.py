@@ -67,7 +67,7 @@ class Silences:
             self._give_up(now)
             stale = self._warming_up() & (self._roll.quiet_seconds > ABANDONED_SECONDS)
             self.forget(np.flatnonzero(stale), now)  # This also saves how long each has been quiet.
-        elif len(surplus := self._surplus()):
+        if len(surplus := self._surplus()):
             self.forget(surplus, now)
 
     def hear(self, block: Block) -> None:

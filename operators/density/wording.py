@@ -43,14 +43,12 @@ def _what_was_seen(alert: Alert, names: list[str], unit: str) -> str:
     if alert.kind == "silence":
         return f"no value for {length(alert)}"
     where = f" in {alert.dimension}" if alert.dimension else ""
-    if alert.quantiles:
-        moves = (
-            f"p{moved.q * 100:g} from {number(moved.expected)} to {number(moved.value)}"
-            for moved in alert.quantiles
-        )
-        return f"changed distribution{where}: {', '.join(moves)}"
-    if alert.value is None or alert.expected is None:
-        return f"{alert.kind}{where}"
+    moves = ", ".join(
+        f"p{moved.q * 100:g} from {number(moved.expected)} to {number(moved.value)}"
+        for moved in alert.quantiles
+    )
+    if alert.kind == "distribution" or alert.value is None or alert.expected is None:
+        return f"changed distribution{where}{': ' * bool(moves)}{moves}"
     if alert.kind == "frozen":
         return f"frozen{where} at {number(alert.value)}"
     if alert.kind == "spike":

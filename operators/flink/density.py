@@ -1,20 +1,26 @@
 """The density step as a Flink function."""
 
 import math
+import time
 from collections.abc import Iterator
 from typing import Any
 
 from pyflink.common import Row
-from pyflink.datastream import KeyedProcessFunction
+from pyflink.datastream import KeyedProcessFunction, TimeDomain
 
 from densiflow.operators import worker
+from densiflow.operators.density.held import HeldBlocks
 from densiflow.operators.density.scores import score_columns
+from densiflow.operators.flink.classify import END_OF_INPUT
 from densiflow.operators.flink.sharded import Sharded, with_dead_letters
 from densiflow.operators.output import Output
+from densiflow.operators.state.shard import Shard
+from densiflow.schemas.block import Block
 from densiflow.schemas.decoded import DECODED_VALUES
 from densiflow.schemas.density_job import DensityJob
 
 COUNTERS = ("outliers", "warming_up", "alerts")
+LONGEST_HOLD_SECONDS = 60.0
 
 
 class DensityFunction(Sharded, KeyedProcessFunction):  # type: ignore[misc]
@@ -36,27 +42,60 @@ class DensityFunction(Sharded, KeyedProcessFunction):  # type: ignore[misc]
         every = job.snapshot_every if job.output.snapshots else None
         step = DensityStep(job.monitor, job.input.dimensions, every, self._cache_bytes, limits)
         self._models = self._step = step
+        self._held: dict[Shard, HeldBlocks] = {}
         self._open(context, COUNTERS, {"open_alerts": lambda: step.open_incidents})
 
     def process_element(self, value: Any, ctx: Any) -> Iterator[Any]:
-        shard = self._shard(ctx)
+        shard, held = self._shard(ctx), self._held_blocks(ctx)
         decoded = DECODED_VALUES.unpack(value)
         output = with_dead_letters(decoded)
-        # A part with nothing in it says that other shards have had values.
-        if (not decoded.queries and not decoded.dead_letters) or decoded.block:
-            self._step.pulse(shard, ctx.timer_service().current_processing_time() / 1000, output)
-        if block := decoded.block:
-            scores = self._step.score(shard, block, output)
-            if self._job.output.scores:
-                columns = score_columns(block, scores, self._job.input.dimensions)
-                for batch in self._encoder.columns("scores", block.key_list(), columns):
-                    yield Row(*batch)
+        if decoded.block and (held or held.wait_seconds):
+            if not held:
+                self._set_timer(ctx, "held", held.wait_seconds)
+                ctx.timer_service().register_event_time_timer(END_OF_INPUT)
+            held.add(decoded.block)
+            if held.are_enough(shard.header.streams):
+                yield from self._score(ctx, held.take(), output)
+        elif decoded.block:
+            yield from self._score(ctx, decoded.block, output)
+        elif not (held or decoded.queries or decoded.dead_letters):
+            self._pulse(ctx, output)  # An empty part says that other shards have had values.
         for key, query in decoded.queries:
             output.add("answers", key, self._step.answer(shard, query))
         yield from self._emit(output)
 
     def on_timer(self, timestamp: int, ctx: Any) -> Iterator[Any]:
-        output = Output()
-        if self._due(ctx, timestamp):
-            self._step.send_alerts(self._shard(ctx), output)
-        return self._emit(output)
+        shard, held, output = self._shard(ctx), self._held_blocks(ctx), Output()
+        # Also before a sweep, which would take their streams for idle.
+        if held and timestamp >= min(shard.header.timers.values(), default=0):
+            yield from self._score(ctx, held.take(), output)
+        if ctx.time_domain() == TimeDomain.PROCESSING_TIME and self._due(ctx, timestamp):
+            self._step.send_alerts(shard, output)
+        yield from self._emit(output)
+
+    def _held_blocks(self, ctx: Any) -> HeldBlocks:
+        shard = self._shard(ctx)
+        if shard not in self._held:
+            self._held[shard] = HeldBlocks(shard.data)
+        return self._held[shard]
+
+    def _pulse(self, ctx: Any, output: Output) -> None:
+        seconds = ctx.timer_service().current_processing_time() / 1000
+        self._step.pulse(self._shard(ctx), seconds, output)
+
+    def _score(self, ctx: Any, block: Block, output: Output) -> Iterator[Any]:
+        """Yields the scores. All else goes to `output`."""
+        shard, started = self._shard(ctx), time.perf_counter()
+        self._pulse(ctx, output)
+        groups = self._step.streams(shard).groups
+        evictions = groups.evictions
+        scores = self._step.score(shard, block, output)
+        # As long as all shards take, and as long again to read what they will score next.
+        turn = 2 * len(self._shards) * (time.perf_counter() - started)
+        self._held[shard].wait_seconds = min(turn, LONGEST_HOLD_SECONDS) * (
+            groups.evictions > evictions
+        )
+        if self._job.output.scores:
+            columns = score_columns(block, scores, self._job.input.dimensions)
+            for batch in self._encoder.columns("scores", block.key_list(), columns):
+                yield Row(*batch)
