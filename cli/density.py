@@ -3,11 +3,11 @@
 from pathlib import Path
 from typing import Annotated
 
-from typer import Option
+from typer import Argument, Option
 
 from densiflow.cli.arguments import (
+    FORMATS,
     DeadLetters,
-    File,
     Id,
     LoadModel,
     Out,
@@ -22,13 +22,14 @@ from densiflow.estimators.gleam.settings import GleamSettings
 from densiflow.estimators.monitor.settings import AlertSettings
 from densiflow.tables.reading import Reading
 
+_FILES = f"{FORMATS} Several files, or a folder, are one table."
 _FORECAST = "Without, each value is scored by the density of all values.  [default: forecast]"
 _ZONE = "The zone of the streams' days and weeks, such as Europe/Berlin.  [default: UTC]"
 
 
 @with_options(alerting=AlertSettings, model=GleamSettings, reading=Reading)
 def density(
-    file: File,
+    files: Annotated[list[Path], Argument(metavar="FILE...", help=_FILES, show_default=False)],
     *,
     value: Annotated[
         list[str] | None, column_option("The number to score. Repeat it for more dimensions.")
@@ -71,7 +72,7 @@ def density(
     }
     own = {"forecast": forecast, "time_zone": time_zone}
     given = model | alerting | {name: chosen for name, chosen in own.items() if chosen is not None}
-    with Destinations(messages, report, save_model, inputs=[file, load_model]) as destinations:
+    with Destinations(messages, report, save_model, inputs=[*files, load_model]) as destinations:
         how = settings(Reading, reading)
-        summary = score_file(file, how, mapping, given, load_model, snapshot_every, destinations)
+        summary = score_file(files, how, mapping, given, load_model, snapshot_every, destinations)
     destinations.show(summary)

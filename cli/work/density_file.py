@@ -35,7 +35,7 @@ CACHE_BYTES = 2 * 2**30
 
 
 def score_file(
-    path: Path,
+    paths: list[Path],
     reading: Reading,
     mapping: Mapping,
     given: Given,
@@ -47,7 +47,7 @@ def score_file(
     saved = saved_models.load(load_model, "density")
     chosen = _checked(saved.settings | given)
     monitor = _monitor(chosen, mapping)
-    with open_table(path, reading, mapping.paths) as table, saved_models.opening(load_model):
+    with open_table(paths, reading, mapping.paths) as table, saved_models.opening(load_model):
         reader = BlockReader(table, mapping)
         names = reader.mapping.values or [EACH_DIMENSION]
         fields = list(map(fold, reader.mapping.values))
@@ -64,8 +64,7 @@ def score_file(
             scores = step.score(shard, block, output)
             tally.add(block, scores, output.messages["alerts"])
             columns = score_columns(block, scores, names)
-            if "scores" in destinations.paths:
-                destinations.write_rows("scores", columns.messages(), places)
+            destinations.write_rows("scores", columns, places)
             if report:
                 report.add(columns.messages())
                 last_ids.update(zip(block.streams.tolist(), block.ids.tolist(), strict=True))
