@@ -63,21 +63,30 @@ def times(column: Column, path: str, problems: Problems) -> NDArray[np.float64]:
             from_text(words), from_epoch(_floats(numeric, path, problems, _required_number))
         )
     for row in np.flatnonzero(~(np.abs(values) <= LATEST_MS)).tolist():
-        shown = "missing or null" if column[row] is None else reprlib.repr(column[row])
+        cell = column[row] if isinstance(column, list) else float(column[row])
+        shown = "missing or null" if cell is None else reprlib.repr(cell)
         problems.setdefault(row, f"field {path!r} is {shown}, not an ISO time or epoch number")
     return np.round(values)
 
 
 def names(column: Column, path: str, problems: Problems, missing: str | None = None) -> Objects:
     """Text, or `missing`. 7, 7.0 and "7" are one name."""
-    if set(map(type, column)) <= {str} and _is_short_text(set(column)):
+    kinds = set(map(type, column))
+    if kinds == {int} and min(column) in _INT64 and max(column) in _INT64:
+        return objects(map(str, column))
+    if kinds <= {str} and _is_short_text(set(column)):
         return objects(column)
     return objects(missing if n is None else n for n in _each(column, path, problems, _name))
 
 
 def identifiers(column: Column, path: str, problems: Problems, *, booleans: bool) -> Objects:
     """Ids or labels, which must be there and which keep their type."""
-    if set(map(type, column)) <= {str} and all(column) and _is_short_text(column):
+    kinds = set(map(type, column))
+    if (
+        (kinds <= {str} and all(column) and _is_short_text(column))
+        or (kinds == {int} and min(column) in _INT64 and max(column) in _INT64)
+        or (kinds == {bool} and booleans)
+    ):
         return objects(column)
 
     def identifier(cell: Any) -> Any:

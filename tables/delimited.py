@@ -23,6 +23,7 @@ _MOST_ROWS = 100_000
 # Refused rows are turned back into text this many at a time.
 _PAGE_ROWS = 64
 _NUMERIC = re.compile(r"[-+]?[.,]?\d")
+_NO_NAME = re.compile(rf"{MISSING_NUMBER}|#|\W*\d")
 _TOTAL = re.compile(r"(grand |sub)?totals?:?|sum:?|summe|gesamt|totale?|average|mean", re.I)
 # As in "#ff0000,12" or "#N/A,3", a cell may begin with the sign too. The words are InfluxDB's.
 _COMMENT = re.compile(r"# |#(group|datatype|default)$")
@@ -61,7 +62,7 @@ class Delimited:
 
     def _sections(self) -> Iterator[tuple[Grid, Header]]:
         """Runs of rows, each with the header that is in force for it."""
-        layout, header = self._layout, self._layout.header
+        layout, header, is_top = self._layout, self._layout.header, True
         with self._file.text() as text:
             for _ in range(layout.lines_above_data):
                 text.readline()
@@ -69,37 +70,31 @@ class Delimited:
                 self._file.name, text, layout.delimiter, layout.is_padded, layout.lines_above_data
             )
             while grid := splitter.next(BLOCK_BYTES, len(header.cells)):
-                headers = self._headers_in(grid, header)
+                headers, is_top = self._headers_in(grid, header, is_top), False
                 cuts = sorted({*range(0, len(grid), _MOST_ROWS), *headers, len(grid)})
                 for start, stop in pairwise(cuts):
                     header = headers.get(start, header)
                     yield grid[start:stop], header
 
-    def _headers_in(self, grid: Grid, header: Header) -> dict[int, Header]:
+    def _headers_in(self, grid: Grid, header: Header, is_top: bool) -> dict[int, Header]:
         """Where other column names take over, as in tables that were written one after another."""
-        known = {*self._layout.header.cells, *header.cells} - {""}
+        known = self._layout.header.words | header.words
         wordy, is_empty = _without_numbers(grid, known), _is_empty(grid.columns, len(grid))
-        rows = _holding(grid, wordy, known)
+        rows = _holding(grid, wordy, known, 1 if self._layout.has_numbers else len(known))
         if self._layout.has_numbers:
             rows = np.union1d(rows, wordy[(wordy > 0) & is_empty[wordy - 1] & ~is_empty[wordy]])
         found = {}
         for row, cells in zip(rows.tolist(), _trimmed_rows(grid[rows]), strict=True):
-            names = [cell for cell in cells if cell]
-            new = set(names) - known
-            if not self._layout.has_numbers:
-                is_header = set(names) == known
-            elif len(new) == len(names):  # Only the empty row above speaks for it.
-                is_header = len(names) >= max(2, len(header.columns) - 1)
+            words = [cell.lower() for cell in cells if cell]
+            new = set(words) - known
+            if not self._layout.has_numbers or (is_top and is_empty[:row].all()):
+                is_header = set(words) == known  # Other words may be data, or a row of units.
+            elif new == set(words):  # Only the empty row above speaks for it.
+                is_header = len(words) >= max(2, len(header.columns) - 1)
             else:
-                is_header = len(names) > 1 and 2 * (len(names) - len(new)) >= min(
-                    len(names), len(known)
-                )
-            if (
-                is_header
-                and len(set(names)) == len(names)
-                and not any(re.match(MISSING_NUMBER, name) or name[0] == "#" for name in new)
-                and not header.is_repeated_by(cells)
-            ):
+                is_header = len(words) > 1
+            is_data = len(set(words)) < len(words) or any(map(_NO_NAME.match, new))
+            if is_header and not is_data and not header.is_repeated_by(cells):
                 found[row] = header = Header.of(cells, [])
         return found
 
@@ -112,8 +107,8 @@ class Delimited:
         suspect |= ~_is_empty(grid.columns[last + 1 :], len(grid))
         suspect |= grid.widths > len(grid.columns)
         suspect |= _is_empty(grid.columns[1:], len(grid)) if last > 1 else grid.widths <= last
-        names = set(header.cells) - {""}
-        suspect[_holding(grid, _without_numbers(grid, names), names)] = True
+        words = header.words - {"row name"}
+        suspect[_holding(grid, _without_numbers(grid, words), words, len(words))] = True
         rows, reasons = np.flatnonzero(suspect & kept), {}
         for row, cells in zip(rows.tolist(), _trimmed_rows(grid[rows]), strict=True):
             if self._is_comment(cells, header):
@@ -155,22 +150,27 @@ def _without_numbers(grid: Grid, names: set[str]) -> Indexes:
     """The rows in which no cell begins as a number does, unless it is one of these names."""
     rows: Indexes = np.arange(len(grid))
     for column in grid.columns:
-        cells = column if len(rows) == len(grid) else column.take(rows)
+        cells = pc.ascii_ltrim(column if len(rows) == len(grid) else column.take(rows), " +")
         # Text between "-" and ":" begins with a minus, a point or a digit.
         is_number = pc.and_(pc.greater(cells, "-"), pc.less(cells, ":"))
         if any(map(_NUMERIC.match, names)):
-            is_number = pc.and_not(is_number, pc.is_in(cells, pa.array(names)))
+            is_number = pc.and_not(is_number, pc.is_in(pc.utf8_lower(cells), pa.array(names)))
         if not len(rows := rows[~as_array(is_number.fill_null(False))]):
             break
     return rows
 
 
-def _holding(grid: Grid, rows: Indexes, names: set[str]) -> Indexes:
-    """Those of the rows that hold one of these names."""
-    holds, known = np.zeros(len(rows), bool), pa.array(names, pa.string())
-    for column in grid[rows].columns if len(rows) else ():
-        holds |= as_array(pc.is_in(pc.utf8_trim_whitespace(column), known))
-    return rows.compress(holds)
+def _holding(grid: Grid, rows: Indexes, names: set[str], least: int) -> Indexes:
+    """Those of the rows in which at least so many cells are among these names."""
+    counts, known = np.zeros(len(rows), int), pa.array(names, pa.string())
+    for place, column in enumerate(grid.columns):
+        if not len(rows):
+            break
+        words = pc.utf8_lower(pc.utf8_trim_whitespace(column.take(rows)))
+        counts += as_array(pc.is_in(words, known))
+        may_reach = counts + len(grid.columns) - place > max(1, least)
+        rows, counts = rows[may_reach], counts[may_reach]
+    return rows
 
 
 def _is_empty(columns: list[Any], count: int) -> NDArray[np.bool_]:

@@ -62,6 +62,10 @@ class Header:
                 columns[f"column{place + 1}"] = place
         return cls(cells, columns, is_first)
 
+    @property
+    def words(self) -> set[str]:
+        return {cell.lower() for cell in self.cells if cell}
+
     def is_repeated_by(self, cells: list[str]) -> bool:
         own, other = ("\n".join(row).lstrip("# ").rstrip() for row in (self.cells, cells))
         return own.removeprefix("row name\n") == other

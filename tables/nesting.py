@@ -83,9 +83,10 @@ def _routes(node: Any, route: Route) -> Iterator[Route]:
 
 
 def _may_be_rows(node: Document, name: str) -> bool:
-    items = node[name]
-    is_long = len(items) > SHORT_LIST and type(items[0]) in (int, float)
-    return isinstance(items[0], dict | list) or is_long or len(_side_by_side(node, name)) > 1
+    items, lists = node[name], _side_by_side(node, name)
+    has_numbers = any(type(node[other][0]) in (int, float) for other in lists)
+    is_series = has_numbers and (len(lists) > 1 or len(items) > SHORT_LIST)
+    return is_series or isinstance(items[0], dict | list)
 
 
 def _side_by_side(node: Document, name: str) -> list[str]:

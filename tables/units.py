@@ -36,5 +36,5 @@ def unit_of(suffix: str) -> Unit:
 
 def is_symbol(suffix: str) -> bool:
     """Whether it is a known unit's short form."""
-    is_known = suffix in _UNITS or suffix in _COUNTS or suffix.startswith("°")
+    is_known = suffix in _UNITS or suffix in _COUNTS or suffix.startswith("°") or "/" in suffix
     return is_known and not suffix.startswith(("day", "week", "year", "hour", "minute"))

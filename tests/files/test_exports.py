@@ -84,6 +84,10 @@ EXPORTS = {
         + as_csv([{name: row[name] for name in ("v", "host", "t")} for row in SECOND]),
         {},
     ),
+    "a header in capitals": (
+        as_csv(FIRST) + as_csv([{n.upper(): row[n] for n in ("v", "host", "t")} for row in SECOND]),
+        {},
+    ),
     "a wider table below": (
         "\n".join(
             ANNOTATIONS + as_csv([{"": ""} | more | row for row in part])
@@ -169,12 +173,17 @@ def test_several_keys_name_a_stream_as_a_job_does():
     assert found == as_job == [(rf"{host}/x\/y", time, value) for host, time, value in PLAIN]
 
 
-@pytest.mark.parametrize("header", ["site,t,v", "\nsite,when,load"])
+@pytest.mark.parametrize("header", ["site,t,v", "site,t,load", "\nsite,when,load"])
 def test_a_table_that_lacks_a_column_is_named(header):
     save("in.csv", as_csv(FIRST) + as_csv(SECOND).replace("host,t,v", header))
     said = run("density in.csv --value v --key host")
     assert "41 rows, 21 skipped" in said
     assert "the table from row 21 of in.csv has no column" in said
+
+
+@pytest.mark.parametrize("stray", ["\nx, $5", "\nx,NA", "x,oops", "\n\nSecond part"])
+def test_a_stray_row_is_no_header(stray):
+    assert read(f"k,v\n\nk,(ms)\na,1\na,2\na,3\n{stray}\na,4\n")[0][-1]["k"] == "a"
 
 
 def test_a_column_of_a_later_table_can_be_named():
@@ -229,6 +238,9 @@ def test_several_lists_name_the_option():
 def test_records_with_lists_stay_whole():
     orders = [{"shop": "x", "items": [{"price": n}, {"price": 2}]} for n in range(3)]
     assert read(as_json_lines(orders))[0] == orders
+    tagged = [{"shop": "x", "tags": ["a", "b"], "codes": ["c", "d"]}] * 2
+    assert read(json.dumps(tagged))[0] == tagged
+    save("table", as_json_lines(orders))
     assert "3 values, mean 1," in run("density table --value items.0.price")
 
 
