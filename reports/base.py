@@ -23,7 +23,7 @@ from densiflow.reports.views import (
     whole,
 )
 from densiflow.schemas.block import Indexes
-from densiflow.schemas.messages import DeadLetter, Message
+from densiflow.schemas.messages import Alert, DeadLetter, Message
 
 DRAWN_STREAMS = 40
 # A browser opens a page with this many in a second or two.
@@ -56,6 +56,14 @@ class Report(ABC):
                 self._refused.add(alike)
             else:
                 self._add(kind, alike)
+
+    @property
+    def stream_count(self) -> int:
+        return len(self._streams)
+
+    def alerts(self) -> list[Alert]:
+        """The latest message of each incident that is kept."""
+        return []
 
     def note(self, label: str, text: str) -> None:
         """A line of the summary under the title. Lines with the same label stand together."""
@@ -96,7 +104,7 @@ class Report(ABC):
             verdict=self._verdict(),
             facts=facts,
             notes=[(label, "\n".join(lines)) for label, lines in self._notes.items()],
-            stream_count=len(self._streams),
+            stream_count=self.stream_count,
             incidents=self._incident_list(matching, most),
             ranking=Listing(*self._ranking_words(), self._items(matching[:most]), len(matching)),
             overview=self._overview(),

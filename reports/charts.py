@@ -17,7 +17,7 @@ from itertools import takewhile
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from densiflow.reports.streams import Floats
 from densiflow.reports.views import EARLIEST_MS, Figure
@@ -133,6 +133,12 @@ def figure(
     }
 
 
+def showable(times: Any) -> NDArray[np.bool_]:
+    """Which times are known, and within the calendar."""
+    known = np.asarray(times, np.float64)
+    return (known >= EARLIEST_MS) & (known <= LATEST_MS)
+
+
 @dataclass(frozen=True)
 class Clock:
     """A horizontal axis: time where every row has one and they differ, or else the rows' order."""
@@ -143,15 +149,10 @@ class Clock:
     @classmethod
     def of(cls, times: ArrayLike, counted: str) -> "Clock":
         known = np.asarray(times, np.float64)
-        span = np.ptp(known) if len(known) and cls.can_show(known) else 0
+        span = np.ptp(known) if len(known) and showable(known).all() else 0
         # As when a file is fed to a topic: the times then tell only of the sending.
         burst = span < _BURST_MS and 2 * len(np.unique(known)) < len(known)
         return cls(bool(span > 0 and not burst), counted)
-
-    @staticmethod
-    def can_show(times: Any) -> bool:
-        known = np.asarray(times, np.float64)
-        return bool(np.all((known >= EARLIEST_MS) & (known <= LATEST_MS)))
 
     def places(self, times: Any, ordinals: ArrayLike) -> Floats:
         return np.asarray(times if self.timed else ordinals, np.float64)

@@ -7,13 +7,12 @@ import numpy as np
 
 from densiflow.reports.base import DRAWN_STREAMS, Report
 from densiflow.reports.charts import Clock
-from densiflow.reports.density import outliers, series, shapes, sketches, timeline
-from densiflow.reports.density.incidents import TOTALS, Incident, Incidents, severity_words
+from densiflow.reports.density import outliers, placing, series, shapes, sketches, timeline
+from densiflow.reports.density.incidents import TOTALS, Incidents, severity_words
 from densiflow.reports.density.scores import Scores
 from densiflow.reports.density.stream import Stream
-from densiflow.reports.density.timeline import Placed
 from densiflow.reports.history import History
-from densiflow.reports.streams import Floats, Streams
+from densiflow.reports.streams import Streams
 from densiflow.reports.views import (
     Card,
     Fact,
@@ -51,6 +50,9 @@ class DensityReport(Report):
         self._incidents = Incidents(self._streams, live)
         self._snapshots = History(Snapshot, most=48, budget=64 << 20, latest=live)
 
+    def alerts(self) -> list[Alert]:
+        return [incident.alert for incident in self._incidents.ranked()]
+
     def _add(self, kind: type[Message], messages: list[Any]) -> None:
         if kind is Score:
             self._scores.add(messages)
@@ -79,10 +81,10 @@ class DensityReport(Report):
             if self.live or len(self._streams):
                 return Verdict(f"No {noun}s", "good")
             return Verdict("No records to show", "plain")
-        where = f" in {whole(np.count_nonzero(counts))}"
-        where += f" of {whole(len(counts))}" * bool(self._streams["rows"].any())
-        where += " stream" if where == " in 1" else " streams"
-        return Verdict(counted(counts.sum(), noun) + where * (len(counts) > 1), "bad")
+        where = counted(np.count_nonzero(counts), "stream")
+        if self._streams["rows"].any():  # Without scores, only streams that alert are known.
+            where = f"{whole(np.count_nonzero(counts))} of {counted(len(counts), 'stream')}"
+        return Verdict(counted(counts.sum(), noun) + f" in {where}" * (len(counts) > 1), "bad")
 
     def _facts(self) -> list[Fact]:
         incidents, still_open = self._streams["incidents"].sum(), self._streams["open"].sum()
@@ -139,32 +141,23 @@ class DensityReport(Report):
         incidents = self._incidents.ranked()[: _LIVE_TIMELINE if self.live else None]
         if not incidents or len(self._streams) < 2:
             return []
-        clock = _clock_of(incidents)
-        extent = self._scores.extent() if clock.timed else np.array([0, *self._streams["rows"]])
+        clock = placing.clock_of(incidents)
+        extent = placing.extent(clock, self._streams)
         total = int(self._streams["incidents"].sum())
-        return [timeline.card(self._placed(incidents, clock), clock, extent, total, self.live)]
-
-    def _placed(self, incidents: list[Incident], clock: Clock) -> Placed:
-        """An open incident reaches to the latest that is known."""
-        alerts, codes = [i.alert for i in incidents], np.array([i.code for i in incidents], np.intp)
-        starts = clock.places([a.started for a in alerts], [a.started_count for a in alerts])
-        ends = clock.places([a.time for a in alerts], [a.count for a in alerts])
-        latest = self._streams["rows"][codes]
-        if clock.timed:
-            now = np.r_[self._scores.extent(), self._streams["alerted"]].max(initial=-np.inf)
-            has_values = (latest > 0) & np.array([a.kind != "silence" for a in alerts], bool)
-            latest = np.where(has_values, self._streams["last_time"][codes], now)
-        ends = np.where([i.is_open for i in incidents], np.fmax(ends, latest), ends)
-        return Placed(incidents, starts, np.fmax(starts, ends))
+        return [
+            timeline.card(
+                placing.placed(incidents, clock, self._streams), clock, extent, total, self.live
+            )
+        ]
 
     def _view(self, code: int, drawn: int) -> StreamView:
         incidents = [incident for incident in self._incidents.ranked() if incident.code == code]
         snapshots = self._snapshots.of(code)
         rows, flagged = self._scores.of(code), self._scores.outliers_of(code)
-        clock = _clock_of(incidents)
+        clock = placing.clock_of(incidents)
         if len(rows["time"]):
             clock = Clock.of(np.r_[rows["time"], flagged["time"]], clock.counted)
-        placed = self._on_stream(code, incidents, clock, rows["time"], rows["ordinal"], snapshots)
+        placed = placing.among_rows(incidents, clock, self._streams, rows, snapshots)
         stream = Stream(
             names=self._names,
             dimensions=self._scores.dimensions or max(len(self._names), 1),
@@ -181,40 +174,12 @@ class DensityReport(Report):
         facts = self._counts(code) + stream.figures()
         return StreamView(self._streams.names[code], facts, _cards(stream), series.windows(stream))
 
-    def _on_stream(
-        self,
-        code: int,
-        incidents: list[Incident],
-        clock: Clock,
-        times: Floats,
-        ordinals: Floats,
-        snapshots: list[Snapshot],
-    ) -> Placed:
-        """On a chart of rows in order, whose first need not be the first that the model saw."""
-        if clock.timed or not len(times):
-            return self._placed(incidents, clock)
-        if np.isfinite(times).all() and np.ptp(times) and _clock_of(incidents).timed:
-            _, starts, ends = self._placed(incidents, Clock(True, ""))
-            return Placed(
-                incidents, *(np.interp(t, np.sort(times), ordinals) for t in (starts, ends))
-            )
-        _, starts, ends = self._placed(incidents, clock)
-        rows = self._streams["rows"][code]
-        unseen = max([snapshot.count - rows for snapshot in snapshots] + [0])
-        ends = np.where([incident.is_open for incident in incidents], rows, ends - unseen)
-        return Placed(incidents, starts - unseen, ends)
-
     def _sketches(self, codes: Indexes) -> tuple[list[Card], list[Sketch]]:
         incidents = self._incidents.ranked()
-        clock = _clock_of(incidents)
-        placed = self._placed(incidents, clock)
+        clock = placing.clock_of(incidents)
+        placed = placing.placed(incidents, clock, self._streams)
         blanks = sketches.blanks(self._names[0] if self._names else "value")
         return blanks, sketches.sketches(self._scores.outline, codes, placed, clock.timed)
-
-
-def _clock_of(incidents: list[Incident]) -> Clock:
-    times = [time for i in incidents for time in (i.alert.started, i.alert.time)]
-    return Clock(Clock.can_show(times), "values so far")
 
 
 def _cards(stream: Stream) -> list[Card]:

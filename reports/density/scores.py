@@ -8,15 +8,13 @@ import numpy as np
 from densiflow.reports.charts import Clock
 from densiflow.reports.density.outliers import distances
 from densiflow.reports.density.outline import Outline
+from densiflow.reports.density.placing import Placed
 from densiflow.reports.density.series import CONTEXT
 from densiflow.reports.density.stream import DRAWN_DIMENSIONS
-from densiflow.reports.density.timeline import Placed
 from densiflow.reports.sample import Columns, Sample, in_order, taken
 from densiflow.reports.streams import Floats, Streams
-from densiflow.reports.views import EARLIEST_MS
 from densiflow.schemas.block import Indexes, objects
 from densiflow.schemas.density_messages import Point
-from densiflow.schemas.limits import LATEST_MS
 from densiflow.schemas.messages import Score
 
 # More buckets than this are more than a screen can show, or a browser quickly draw.
@@ -35,7 +33,7 @@ class Scores:
         self._streams, self._live = streams, live
         self.dimensions = 0
         self.outline = Outline(streams, budget=300_000, most=32_768, favoured=favoured)
-        self._latest = Sample(streams, 1_000_000, fewest=8, most=6000, favoured=favoured)
+        self._latest = Sample(streams, 1_000_000, fewest=4, most=6000, favoured=favoured)
         self._outliers = Sample(streams, 100_000, fewest=3, most=500)
 
     @property
@@ -71,12 +69,6 @@ class Scores:
             self.outline.add(rows, values, read)
             keys = -distances([scores[row] for row in flagged.tolist()])
         self._outliers.add(rows.codes[flagged], keys, read_outliers)
-
-    def extent(self) -> Floats:
-        """The times at which streams begin and end."""
-        heard = self._streams["rows"] > 0
-        times = np.r_[self._streams["first_time"][heard], self._streams["last_time"][heard]]
-        return np.asarray(times[(times >= EARLIEST_MS) & (times <= LATEST_MS)])
 
     def of(self, code: int) -> Columns:
         """In order of arrival. Of a counter, only the rows that have a rate."""

@@ -1,25 +1,25 @@
 """Small charts for the streams that a report does not draw in full."""
 
 from collections import defaultdict
+from math import isnan
 
 import numpy as np
 
 from densiflow.reports import charts
-from densiflow.reports.charts import BLUE, GREEN, Clock, numbers
+from densiflow.reports.charts import BLUE, GREEN, Clock, numbers, showable
 from densiflow.reports.density.outline import Outline
+from densiflow.reports.density.placing import COUNTED, Placed
 from densiflow.reports.density.series import BAND, KEYS, VALUE_HOVER
-from densiflow.reports.density.timeline import Placed
 from densiflow.reports.sample import Columns, taken
 from densiflow.reports.streams import Floats
-from densiflow.reports.views import EARLIEST_MS, Card, Sketch
+from densiflow.reports.views import Card, Sketch
 from densiflow.schemas.block import Indexes
-from densiflow.schemas.limits import LATEST_MS
 
 # The first so many sketches have a band and more points. The others share a budget of buckets.
 FINE_SKETCHES = 500
 _FINE_BUCKETS = 64
 _SHARED_BUCKETS = 200_000
-_CLOCKS = (Clock(False, "values so far"), Clock(True, ""))
+_CLOCKS = (Clock(False, COUNTED), Clock(True, COUNTED))
 
 
 def blanks(name: str) -> list[Card]:
@@ -45,10 +45,11 @@ def sketches(outline: Outline, codes: Indexes, incidents: Placed, timed: bool) -
         spans[incident.code].append([float(start), float(end)])
     found = {code: Sketch(int(timed), spans=spans.get(code, [])) for code in codes.tolist()}
     shared = min(max(_SHARED_BUCKETS // max(len(codes), 1), 1), _FINE_BUCKETS)
-    for some, buckets in ((codes[:FINE_SKETCHES], _FINE_BUCKETS), (codes[FINE_SKETCHES:], shared)):
+    fine, coarse = np.split(codes, [FINE_SKETCHES])
+    for some, buckets in ((fine, _FINE_BUCKETS), (coarse, shared)):
         if len(some) and (rows := outline.all()):
             rows = taken(rows, np.isin(rows["code"], some))
-            _fill(found, taken(rows, outline.shaping(rows, buckets)), len(some) <= FINE_SKETCHES)
+            _fill(found, taken(rows, outline.shaping(rows, buckets)), banded=some is fine)
     return list(found.values())
 
 
@@ -59,7 +60,7 @@ def _fill(found: dict[int, Sketch], rows: Columns, banded: bool) -> None:
     stops = np.r_[starts[1:], len(rows["code"])]
     times = rows["time"]
     first, last = np.minimum.reduceat(times, starts), np.maximum.reduceat(times, starts)
-    timed = (first >= EARLIEST_MS) & (last <= LATEST_MS) & ((first < last) | (stops - starts == 1))
+    timed = showable(first) & showable(last) & ((first < last) | (stops - starts == 1))
     places = np.where(np.repeat(timed, stops - starts), times, rows["ordinal"])
     order = np.lexsort((places, rows["code"]))
     x, y = places[order].astype(np.int64).tolist(), _short(rows["value"][order, 0])
@@ -77,8 +78,12 @@ def _fill(found: dict[int, Sketch], rows: Columns, banded: bool) -> None:
 
 
 def _short(values: Floats) -> list[float | None]:
-    """Whole numbers and large ones keep every digit before the point."""
+    """Five digits, or all those before the point."""
     return [
-        None if value - value else round(value) if abs(value) >= 1e4 else float(f"{value:.5g}")
+        None
+        if isnan(value)
+        else round(value)
+        if 1e4 <= abs(value) < 1e15
+        else float(f"{value:.5g}")
         for value in values.tolist()
     ]

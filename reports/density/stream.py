@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from densiflow.reports.charts import Clock
-from densiflow.reports.density.timeline import Placed
+from densiflow.reports.density.placing import Placed
 from densiflow.reports.sample import Columns
 from densiflow.reports.streams import Floats
 from densiflow.reports.views import Fact, told_apart, whole

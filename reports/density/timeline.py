@@ -1,12 +1,10 @@
 """All streams' incidents against time."""
 
-from typing import NamedTuple
-
 import numpy as np
 
 from densiflow.reports import charts
 from densiflow.reports.charts import ORANGE, RED, Clock, Trace, tint
-from densiflow.reports.density.incidents import Incident
+from densiflow.reports.density.placing import Placed
 from densiflow.reports.streams import Floats
 from densiflow.reports.views import Card, Key, counted, stream_title, whole
 
@@ -16,18 +14,6 @@ LANES = 6
 _MOST_MARKS, _MOST_SHARED_MARKS = 300, 12
 _SLICES = 120
 _LANE_PIXELS = 21
-
-
-class Placed(NamedTuple):
-    """Incidents, with where each starts and ends on a clock."""
-
-    incidents: list[Incident]
-    starts: Floats
-    ends: Floats
-
-    def where(self, chosen: Floats) -> "Placed":
-        rows = np.flatnonzero(chosen)
-        return Placed([self.incidents[row] for row in rows], self.starts[rows], self.ends[rows])
 
 
 def card(placed: Placed, clock: Clock, extent: Floats, total: int, live: bool) -> Card:

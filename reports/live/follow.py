@@ -11,7 +11,7 @@ from densiflow.reports.live.lookout import Look, Lookout
 from densiflow.reports.live.progress import Progress, State
 from densiflow.reports.live.tail import BACKLOG, Tail
 from densiflow.reports.report import ClassifyReport, DensityReport, Report
-from densiflow.reports.views import Fact, Page, Tone, counted, duration, whole
+from densiflow.reports.views import Fact, Page, Tone, counted, duration, moment, whole
 from densiflow.schemas.codecs.json import Codec
 from densiflow.schemas.density_job import DensityJob
 from densiflow.schemas.job import Job
@@ -20,6 +20,8 @@ LOOK_SECONDS = 2.0
 # Reading counts as stuck after this long without a turn. A look may wait for several answers.
 STUCK_SECONDS = 10.0
 STUCK_LOOK_SECONDS = 40.0
+# Names come and go, as pods' do. Past this many, all but the incidents is forgotten.
+MOST_STREAMS = 1_000_000
 _PAGE_SECONDS = 4.0
 _IDLE_SECONDS = 0.1
 
@@ -41,6 +43,7 @@ class Follower:
     """One thread calls `poll`, and any may call `update`. A thread of its own asks the brokers."""
 
     def __init__(self, job: Job, codec: Codec) -> None:
+        self._job = job
         self._report, self._report_lock = _new_report(job), Lock()
         cluster = Cluster(job.kafka)
         topics = {name: topic for name, topic in job.output.topics.items() if name in BACKLOG}
@@ -74,6 +77,11 @@ class Follower:
             with self._report_lock:
                 for batch in batches:
                     self._report.add(batch)
+                if self._report.stream_count > MOST_STREAMS:
+                    alerts, self._report = self._report.alerts(), _new_report(self._job)
+                    self._report.add(alerts)
+                    when = moment(1000 * time.time())
+                    self._report.note("Too many streams", f"The counts began again at {when} UTC.")
         else:
             time.sleep(_IDLE_SECONDS)
         self._polled = time.monotonic()

@@ -70,6 +70,8 @@ class Tail:
             self._goals = {p: end for p, end in ends.items() if end > self._positions[p]}
             self._goals_set = time.monotonic()
             self.is_behind = bool(self._goals and (new or late))
+        if not self._goals:  # Nothing is unread, so no message would come to clear an old fault.
+            self.fault = ""
 
     def read(self) -> list[Message]:
         """While the registry is down, one batch waits here and the rest in the topic."""

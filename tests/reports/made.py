@@ -81,7 +81,7 @@ def hosts():
         values = day + random.normal(size=len(day))
         if name == "faulty":
             values[600:615] *= np.r_[np.linspace(5, 9, 8), np.linspace(8, 4, 7)]
-            messages += incident(name, 600, 615, 9.0, kind="departure", value=values[607])
+            messages += incident(name, 600, 615, 9.0, kind="departure", value=values.item(607))
         if name in PODS:
             messages += incident(name, 1000 + 50 * PODS.index(name), 1200, 1.5)
         messages += scores_of(values, name, day) + snapshots_of(values, name, seasons=[season])

@@ -84,6 +84,15 @@ def test_a_partition_that_is_added_is_read(make_topics, broker):
         assert polled_until(follower, has_streams(2)).page.ranking.items[1].stream == "new"
 
 
+def test_past_its_most_streams_a_watch_keeps_only_the_incidents(make_topics, monkeypatch):
+    monkeypatch.setattr(follow, "MOST_STREAMS", 5)
+    topics = make_topics("density", "alerts", "scores")
+    topics.write([*incident("down", 0), *(score(f"pod-{n}") for n in range(5))])
+    with topics.follower() as follower:
+        page = polled_until(follower, lambda update: update.page.notes).page
+    assert (page.stream_count, page.verdict.words) == (1, "1 open incident")
+
+
 def test_no_message_is_lost_in_an_outage_of_the_registry(make_topics, monkeypatch):
     monkeypatch.setattr(tail, "RETRY_SECONDS", 0)
     with StandInRegistry() as registry:
