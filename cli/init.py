@@ -22,21 +22,27 @@ from densiflow.tables.reading import Reading
 
 @with_options(reading=Reading)
 def init(
-    file: Annotated[
-        Path | None, Argument(metavar="[FILE]", help="Sample this file, not the topic.")
+    files: Annotated[
+        list[Path] | None, Argument(metavar="[FILE]...", help="Sample these, not the topic.")
     ] = None,
     *,
     topic: Annotated[
-        str | None, Option(metavar="NAME", help="The input or source topic. Unset: FILE's name.")
+        list[str] | None,
+        Option(metavar="NAME", help="The input or source topic. Repeatable. Unset: FILE's name."),
     ] = None,
     value: Annotated[
         list[str] | None, column_option("A density job's number. Unset: the first.")
     ] = None,
+    each: Annotated[
+        list[str] | None, column_option("A number to score as a stream of its own. Repeatable.")
+    ] = None,
     label: Annotated[str | None, column_option("Write a classify job, for this class.")] = None,
     target_topic: Annotated[
-        str | None, Option(metavar="NAME", help="What a classify job labels.")
+        list[str] | None, Option(metavar="NAME", help="What a classify job labels. Repeatable.")
     ] = None,
-    key: Annotated[str | None, column_option("One model for each value of this field.")] = None,
+    key: Annotated[
+        list[str] | None, column_option("One model for each value of this field. Repeatable.")
+    ] = None,
     time: Time = None,
     id_column: Annotated[
         str | None, column_option("Names each record in the output.", "--id")
@@ -50,7 +56,9 @@ def init(
     ),
     bootstrap_servers: Servers = None,
     job: KafkaOf = None,
-    schema_registry: Annotated[str | None, Option(metavar="URL", help="For Avro.")] = None,
+    schema_registry: Annotated[
+        str | None, Option(metavar="URL", help="For Avro, Protobuf and JSON Schema.")
+    ] = None,
     reading: Given,
 ) -> None:
     """Sample a topic or a file, and write a commented job file that runs as it is."""
@@ -59,10 +67,14 @@ def init(
     from densiflow.schemas.inputs import SchemaRegistry
     from densiflow.schemas.mapping import Mapping
 
-    mapping = Mapping(values=value or [], label=label, key=key, time=time, id=id_column)
+    mapping = Mapping(
+        values=value or [], each=each or [], label=label, key=key, time=time, id=id_column
+    )
     choices = Choices(feature or [], numeric or [], categorical or [], ignore or [])
     kafka, registry = connection(bootstrap_servers, job)
     if schema_registry:
         registry = SchemaRegistry(url=schema_registry)
-    request = Request(file, topic, target_topic, mapping, choices, kafka, registry)
+    request = Request(
+        files or [], topic or [], target_topic or [], mapping, choices, kafka, registry
+    )
     write_job_file(request, settings(Reading, reading), out).show()

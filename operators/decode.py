@@ -101,6 +101,14 @@ class Decoder:
         paths = self.mapping.paths if self.mapping else []
         return self.codec(records.payloads.tolist(), problems, records.origins, paths)
 
+    def streams(self, records: KafkaRecords) -> Objects:
+        """Each record's stream, whether or not its other fields are sound."""
+        mapping = self.mapping or Mapping()
+        if not mapping.key:
+            return _unnamed_streams(records.keys, mapping)
+        payloads = records.payloads.tolist()
+        return mapping.streams(self.codec.fields(payloads, {}, records.origins, mapping.keys), {})
+
     def _queries(self, records: KafkaRecords, problems: Problems) -> list[tuple[int, Query]]:
         queries = []
         documents = self.documents(records, problems)
@@ -137,7 +145,7 @@ def _block(records: KafkaRecords, mapping: Mapping, fields: Fields, problems: Pr
     count = len(records.keys)
     block = Block(
         ids=same(None, count) if mapping.id else records.ids(),
-        streams=key_streams(records.keys) if mapping.by_kafka_key else same(DEFAULT_STREAM, count),
+        streams=_unnamed_streams(records.keys, mapping),
         times=np.where(records.timestamps < 0, np.nan, records.timestamps),
         numbers=np.empty((count, 0)),
         keys=records.keys,
@@ -160,8 +168,10 @@ def _block(records: KafkaRecords, mapping: Mapping, fields: Fields, problems: Pr
     )
 
 
-def key_streams(keys: Objects) -> Objects:
-    """The stream that each Kafka key names."""
+def _unnamed_streams(keys: Objects, mapping: Mapping) -> Objects:
+    """Those that apply where no field names one."""
+    if not mapping.by_kafka_key:
+        return same(DEFAULT_STREAM, len(keys))
     try:
         return objects(map(bytes.decode, keys.tolist()))
     except (TypeError, UnicodeDecodeError):

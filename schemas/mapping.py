@@ -94,6 +94,12 @@ class Mapping:
         block = FeatureBlock(*about, numbers, start.keys, categories=categories, labels=labels)
         return self._finish(block, column, problems)
 
+    def streams(self, column: Columns, problems: Problems) -> Objects:
+        """As the key fields name them."""
+        return stream_names(
+            [cells.names(column(k), k, problems, DEFAULT_STREAM) for k in self.keys]
+        )
+
     def _each_block(self, start: Block, column: Columns, problems: Problems) -> Block:
         block = self._identified(structs.replace(start), column, problems)
         refused = dict(problems)
@@ -133,8 +139,7 @@ class Mapping:
 
     def _identified(self, block: B, column: Columns, problems: Problems) -> B:
         if self.key:
-            parts = [cells.names(column(key), key, problems, DEFAULT_STREAM) for key in self.keys]
-            block.streams = stream_names(parts)
+            block.streams = self.streams(column, problems)
         if self.time:
             block.times = cells.times(column(self.time), self.time, problems)
         if self.id:
