@@ -31,7 +31,7 @@ def init(
         Option(metavar="NAME", help="The input or source topic. Repeatable. Unset: FILE's name."),
     ] = None,
     value: Annotated[
-        list[str] | None, column_option("A density job's number. Unset: the first.")
+        list[str] | None, column_option("A density job's number. Unset: a likely one.")
     ] = None,
     each: Annotated[
         list[str] | None, column_option("A number to score as a stream of its own. Repeatable.")

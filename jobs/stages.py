@@ -1,25 +1,27 @@
 """Either operator as a stage in a PyFlink job of your own: tables in, a table of messages out."""
 
 from collections.abc import Sequence
+from typing import Any
 
+import msgspec
 from pyflink.common import Configuration
 from pyflink.table import DataTypes, StreamTableEnvironment, Table
-from pyflink.table.expressions import col, current_timestamp, lit, null_of
+from pyflink.table.expressions import col
 
 from densiflow.estimators.fusion.settings import FusionSettings
 from densiflow.estimators.gleam.settings import GleamSettings
-from densiflow.jobs import graph, java
-from densiflow.jobs.decoding import decoded
+from densiflow.estimators.monitor.settings import AlertSettings
+from densiflow.jobs import graph
+from densiflow.jobs.decoding import by_shard
 from densiflow.jobs.settings import block_options
-from densiflow.schemas.classify_job import ClassifyJob, ClassifyOutputs, Features, Source
-from densiflow.schemas.density_job import DensityJob, DensityOutputs, Values
-from densiflow.schemas.inputs import KeyedInput
+from densiflow.jobs.stage_rows import feed_of
+from densiflow.operators.decode import decoders
+from densiflow.schemas.classify_job import ClassifyJob
+from densiflow.schemas.density_job import DensityJob
 from densiflow.schemas.job import Job
-from densiflow.schemas.kafka_section import Kafka
 
 # A stage reads no topic and leaves checkpoints to your job, so these are never used.
-_NO_KAFKA = Kafka(bootstrap_servers="unused")
-_NO_FOLDER = "unused"
+_UNUSED = {"kafka": {"bootstrap_servers": "unused"}, "state_dir": "unused"}
 
 
 def configuration(fields: int = 50) -> Configuration:
@@ -35,26 +37,37 @@ def density_stage(
     rows: Table,
     *,
     id: str,
-    value: str | list[str],
-    key: str | None = None,
+    value: str | list[str] | None = None,
+    each: list[str] | None = None,
+    key: str | list[str] | None = None,
     time: str | None = None,
     model: GleamSettings | None = None,
+    forecast: bool = True,
+    time_zone: str = "UTC",
+    alerts: AlertSettings | None = None,
+    outputs: Sequence[str] = ("alerts", "scores", "snapshots"),
+    shards: int | None = None,
+    expire_after_seconds: float | None = None,
     name: str = "density",
 ) -> Table:
-    """Arguments name columns of `rows`; `time` is a TIMESTAMP_LTZ. `name` names the state.
+    """Arguments name columns of `rows`, or are the job file's keys. `time` is a TIMESTAMP_LTZ.
+    `name` names the state.
 
-    The result's `output` is scores, snapshots or dead_letters, and its `message` is JSON.
+    The result's `output` is one of `outputs` or dead_letters, and its `message` is JSON.
     """
-    job = DensityJob(
+    job = _job(
+        DensityJob,
+        outputs,
         name=name,
-        kafka=_NO_KAFKA,
-        state_dir=_NO_FOLDER,
-        input=Values(topic="input", id=id, value=value, key=key),
-        output=DensityOutputs(scores="scores", snapshots="snapshots", dead_letters="dead_letters"),
-        model=model or GleamSettings(),
+        input={"topic": "input", "id": id, "value": value, "each": each, "key": key},
+        model=model,
+        forecast=forecast,
+        time_zone=time_zone,
+        alerts=alerts,
+        shards=shards,
+        expire_after_seconds=expire_after_seconds,
     )
-    records = _records(rows, [id, key, *job.input.values], time)
-    return _messages(job, tables, {"input": records})
+    return _messages(job, tables, {"input": rows}, time)
 
 
 def classify_stage(
@@ -67,52 +80,45 @@ def classify_stage(
     label: str,
     numeric: Sequence[str] = (),
     categorical: Sequence[str] = (),
-    key: str | None = None,
+    key: str | list[str] | None = None,
     model: FusionSettings | None = None,
+    shards: int | None = None,
+    expire_after_seconds: float | None = None,
     name: str = "classify",
 ) -> Table:
-    """Arguments name columns of both tables; `time` is a TIMESTAMP_LTZ with a watermark.
+    """Arguments name columns of both tables, or are the job file's keys. `time` is a TIMESTAMP_LTZ
+    with a watermark.
 
     The result's `output` is predictions, events or dead_letters, and its `message` is JSON.
     """
-    job = ClassifyJob(
+    job = _job(
+        ClassifyJob,
+        ("predictions", "events"),
         name=name,
-        kafka=_NO_KAFKA,
-        state_dir=_NO_FOLDER,
-        source=Source(topic="source", id=id, key=key, label=label),
-        target=KeyedInput(topic="target", id=id, key=key),
-        features=Features(numeric=list(numeric), categorical=list(categorical)),
-        output=ClassifyOutputs(
-            predictions="predictions", events="events", dead_letters="dead_letters"
-        ),
-        model=model or FusionSettings(),
+        source={"topic": "source", "id": id, "key": key, "label": label},
+        target={"topic": "target", "id": id, "key": key},
+        features={"numeric": list(numeric), "categorical": list(categorical)},
+        model=model,
+        shards=shards,
+        expire_after_seconds=expire_after_seconds,
     )
-    columns = [id, key, *numeric, *categorical]
-    inputs = {
-        "source": _records(source, [*columns, label], time),
-        "target": _records(target, columns, time),
+    return _messages(job, tables, {"source": source, "target": target}, time)
+
+
+def _job(kind: type[Job], outputs: Sequence[str], **keys: Any) -> Job:
+    """Checked as a job file is."""
+    given = {name: value for name, value in keys.items() if value is not None}
+    given["output"] = {name: name for name in (*outputs, "dead_letters")}
+    return msgspec.convert(msgspec.to_builtins(_UNUSED | given), kind)
+
+
+def _messages(
+    job: Job, tables: StreamTableEnvironment, inputs: dict[str, Table], time: str | None
+) -> Table:
+    feeds = {
+        name: feed_of(inputs[name], name, decoder, time) for name, decoder in decoders(job).items()
     }
-    return _messages(job, tables, inputs)
-
-
-def _records(rows: Table, columns: Sequence[str | None], time: str | None) -> Table:
-    """The rows as a Kafka table would hold them."""
-    names = list(dict.fromkeys(filter(None, columns)))
-    return rows.select(
-        null_of(DataTypes.BYTES()).alias("key"),
-        java.json_object(names).cast(DataTypes.BYTES()).alias("payload"),
-        lit(0).alias("partition"),
-        lit(0).cast(DataTypes.BIGINT()).alias("offset"),
-        (col(time) if time else current_timestamp())
-        .cast(DataTypes.TIMESTAMP_LTZ(3))
-        .alias("timestamp"),
-        lit("input").alias("topic"),
-        null_of(DataTypes.BYTES()).alias("schema_id"),
-    )
-
-
-def _messages(job: Job, tables: StreamTableEnvironment, inputs: dict[str, Table]) -> Table:
-    streams = decoded(job, tables, inputs)
+    streams = by_shard(job, tables, feeds)
     return graph.messages(job, tables, streams, f"densiflow-{job.name}").select(
         col("topic").alias("output"), col("payload").cast(DataTypes.STRING()).alias("message")
     )

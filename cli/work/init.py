@@ -108,7 +108,9 @@ class _Draft:
     ) -> None:
         self._request, self._table, self._sample, self._summary = request, table, sample, summary
         self._reader = reader = BlockReader(table, request.mapping)
-        self._mapping = mapping = replace(reader.mapping, time=reader.time and reader.time.name)
+        self._mapping = mapping = replace(
+            reader.mapping, time=reader.time.name if reader.time else None
+        )
         self._topics = request.topics or [_topic_for(request.files[0])]
         self._name = _as_name(self._topics[0])
         self._targets = request.target_topics or [f"{self._name}-target"]
@@ -157,6 +159,7 @@ class _Draft:
                     f"Found no number to score in {table.name}. Give --value COL, "
                     f"or --label COL to classify. Its columns: {listed(table.names, 60)}."
                 )
+            others = sorted(others, key=self._unlikeliness)
             mapping, others = replace(mapping, values=others[:1]), others[1:]
             self._summary.add(
                 "Job", f"it scores {mapping.values[0]!r}; --value COL or --each COL chooses others"
@@ -185,6 +188,10 @@ class _Draft:
             "",
             *_offered("alerts", Alerts),
         ]
+
+    def _unlikeliness(self, name: str) -> tuple[bool, bool]:
+        """Of a numeric column being the one to score."""
+        return name.strip("_").lower() != "value", len(set(self._table.sample(name))) <= 2
 
     def _classify(self) -> list[str]:
         label, found = str(self._mapping.label), self._found

@@ -56,7 +56,9 @@ def fields_of(documents: list[Document]) -> Fields:
 
 
 def for_role(values: list[Any], as_time: bool) -> list[Any]:
-    return values if as_time else [v.number if type(v) is ConnectTime else v for v in values]
+    if ConnectTime not in set(map(type, values)):
+        return values
+    return [(str(v) if as_time else v.number) if type(v) is ConnectTime else v for v in values]
 
 
 def milliseconds(nanoseconds: NDArray[np.float64]) -> NDArray[np.float64] | None:

@@ -52,9 +52,9 @@ def test_decimals(schema, sent, value):
 
 def test_a_date_is_a_time_as_the_time_and_stays_a_number_as_a_feature():
     payload = json.dumps(enveloped({"name": "io.debezium.time.Date"}, 20_000)).encode()
-    fields = Codec().fields([payload], {}, None, ["x"])
-    assert cells.times(fields("x", as_time=True), "x", {}).tolist() == [20_000 * 86_400_000]
-    assert fields("x") == [20_000]
+    fields = Codec().fields([payload, b'{"x": 7}'], {}, None, ["x"])
+    assert cells.times(fields("x", as_time=True), "x", {}).tolist() == [20_000 * 86_400_000, 7000]
+    assert fields("x") == [20_000, 7]
 
 
 def test_an_envelope_with_no_row_says_so_and_a_lookalike_is_left_alone():

@@ -6,10 +6,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from densiflow.estimators.stored import Format
 from densiflow.schemas.codecs.json import decode_json
-from densiflow.schemas.feature_block import FEATURE_BLOCK
+from densiflow.schemas.feature_block import FeatureBlock
 from densiflow.schemas.mapping import Mapping, numbered_rows, pluck
 
+FEATURE_BLOCK = Format("test", 1, FeatureBlock)
 EVERYTHING = Mapping(numeric=["a"], categorical=["b"], label="c", key="d", time="e", id="a.b")
 scalars = st.none() | st.booleans() | st.integers() | st.floats() | st.text(st.characters())
 names = st.sampled_from("abcde")

@@ -1,0 +1,1 @@
+"""Every format from topic to topic, in one run."""
