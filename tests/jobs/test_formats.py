@@ -1,1 +1,0 @@
-"""Every format from topic to topic, in one run."""
