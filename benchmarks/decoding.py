@@ -14,7 +14,7 @@ from densiflow.operators.decode import Decoder
 from densiflow.operators.worker import tune_collector
 from densiflow.schemas.codecs.codec import Codec
 from densiflow.schemas.codecs.registry import Registry
-from densiflow.schemas.decoded import DECODED_VALUES
+from densiflow.schemas.decoded import DECODED_VALUES, pack
 from densiflow.schemas.inputs import SchemaRegistry
 from densiflow.schemas.mapping import Mapping
 from tests.kit.formats import kafka_records, proto_file, proto_files, proto_message, serializing
@@ -46,7 +46,7 @@ def nanoseconds(decoder, records):
     best = np.inf
     for _ in range(REPEATS):
         start = time.process_time()
-        packed = map(DECODED_VALUES.pack, decoder(records).values())
+        packed = map(pack, decoder(records).values())
         rows = sum(len(DECODED_VALUES.unpack(part).block) for part in packed)
         best = min(best, time.process_time() - start)
     assert rows == BATCH

@@ -16,14 +16,14 @@ from pyflink.table.udf import ScalarFunction, udf
 from densiflow.jobs import java
 from densiflow.operators import worker
 from densiflow.operators.decode import Decoder, KafkaRecords, decoders
-from densiflow.schemas.decoded import DECODED_VALUES, Decoded
+from densiflow.schemas.decoded import Decoded, pack
 from densiflow.schemas.density_job import DensityJob
 from densiflow.schemas.job import Job
 
 # While records flow, a shard that gets none is sent an empty part this often. It can then tell
 # streams that have stopped from a topic that has.
 PULSE_SECONDS = 1.0
-_PULSE = DECODED_VALUES.pack(Decoded())
+_PULSE = pack(Decoded())
 _KAFKA_COLUMNS = ("key", "payload", "partition", "offset", "timestamp", "topic", "schema_id")
 
 
@@ -97,13 +97,13 @@ class _KafkaBatches:
     def __call__(self, *columns: Any) -> dict[int, Decoded[Any]]:
         key, payload, partition, offset, timestamp, topic, schema_id = columns
         records = KafkaRecords(
-            keys=key.to_numpy(object, na_value=None),
+            keys=key.to_numpy(),
             payloads=payload.to_numpy(),
             partitions=partition.to_numpy(np.int64),
             offsets=offset.to_numpy(),
             timestamps=timestamp.array.as_unit("ms").asi8,
             topics=topic.to_numpy(),
-            schema_ids=schema_id.to_numpy(object, na_value=None),
+            schema_ids=schema_id.to_numpy(),
         )
         if self._watcher:
             self._watcher(records)
@@ -136,7 +136,7 @@ class _Batcher(ScalarFunction):  # type: ignore[misc]
         # A constant comes as one value and not as a column.
         rows = next(column.index for column in columns if isinstance(column, pd.Series))
         parts = {
-            self._shard_keys[shard]: DECODED_VALUES.pack(part)
+            self._shard_keys[shard]: pack(part)
             for shard, part in self._decode(*(pd.Series(c, rows) for c in columns)).items()
         }
         if (now := time.monotonic()) >= self._next_pulse:

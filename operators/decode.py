@@ -7,14 +7,21 @@ from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from densiflow.operators.clock import in_future
 from densiflow.operators.state.shard import shard_of
 from densiflow.schemas import cells
-from densiflow.schemas.block import Block, Indexes, Objects, dead_letter, group, objects, same
+from densiflow.schemas.block import (
+    Block,
+    Indexes,
+    Objects,
+    dead_letter,
+    group,
+    objects,
+    same,
+    shared_values,
+)
 from densiflow.schemas.cells import Problems
 from densiflow.schemas.codecs.codec import SCHEMA_ID_HEADER, Codec, Origins
 from densiflow.schemas.codecs.json import Document
@@ -27,6 +34,7 @@ from densiflow.schemas.job import Job
 from densiflow.schemas.limits import MAX_KEY_BYTES
 from densiflow.schemas.mapping import DEFAULT_STREAM, Mapping
 from densiflow.schemas.messages import DeadLetter, Query
+from densiflow.schemas.places import Places
 from densiflow.schemas.queries import read_query
 
 __all__ = ["SCHEMA_ID_HEADER", "Decoder", "KafkaRecords", "codec", "decoders"]
@@ -52,11 +60,10 @@ class KafkaRecords(NamedTuple):
         columns: list[Any] = [column[rows] for column in self]
         return KafkaRecords(*columns)
 
-    def ids(self) -> Objects:
-        """topic:partition:offset"""
-        numbers = (pa.array(column).cast(pa.string()) for column in (self.partitions, self.offsets))
-        ids = pc.binary_join_element_wise(pa.array(self.topics, pa.string()), *numbers, ":")
-        return objects(ids.to_pandas(deduplicate_objects=False))
+    def places(self) -> Places:
+        topics, codes = shared_values(self.topics)
+        partitions = self.partitions.astype(np.int32)
+        return Places(list(topics), codes.astype(np.int32), partitions, self.offsets)
 
     def dead_letter(self, row: int, reason: str) -> DeadLetter:
         place = self.topics[row], int(self.partitions[row]), int(self.offsets[row])
@@ -112,7 +119,9 @@ class Decoder:
     def _queries(self, records: KafkaRecords, problems: Problems) -> list[tuple[int, Query]]:
         queries = []
         documents = self.documents(records, problems)
-        for row, (record, document) in enumerate(zip(records.ids(), documents, strict=True)):
+        for row, (record, document) in enumerate(
+            zip(records.places().tolist(), documents, strict=True)
+        ):
             try:
                 if row not in problems:
                     queries.append((row, read_query(document, record, *self.query_shape)))
@@ -143,8 +152,9 @@ def _long_keys(keys: list[Any]) -> Problems:
 
 def _block(records: KafkaRecords, mapping: Mapping, fields: Fields, problems: Problems) -> Block:
     count = len(records.keys)
+    ids: Any = records.places()
     block = Block(
-        ids=same(None, count) if mapping.id else records.ids(),
+        ids=ids,
         streams=_unnamed_streams(records.keys, mapping),
         times=np.where(records.timestamps < 0, np.nan, records.timestamps),
         numbers=np.empty((count, 0)),
@@ -156,6 +166,7 @@ def _block(records: KafkaRecords, mapping: Mapping, fields: Fields, problems: Pr
     if mapping.is_density:
         return mapping.value_block(block, fields, problems)
     rows = mapping.feature_block(block, fields, problems)
+    rows.ids = np.asarray(rows.ids)
     kept = records.take(np.delete(np.arange(count), list(problems)))
     return PlacedBlock.of_topics(
         rows,
@@ -172,16 +183,19 @@ def _unnamed_streams(keys: Objects, mapping: Mapping) -> Objects:
     """Those that apply where no field names one."""
     if not mapping.by_kafka_key:
         return same(DEFAULT_STREAM, len(keys))
+    keys, codes = shared_values(keys)
     try:
-        return objects(map(bytes.decode, keys.tolist()))
+        names = objects(map(bytes.decode, keys.tolist()))
     except (TypeError, UnicodeDecodeError):
-        return objects(k.decode(errors="backslashreplace") if k else DEFAULT_STREAM for k in keys)
+        names = objects(k.decode(errors="backslashreplace") if k else DEFAULT_STREAM for k in keys)
+    return names[codes]
 
 
 def _by_shard(block: Block, shards: int) -> dict[int, Block]:
     """Hashes as `shard_of` does, with no Python call for each stream."""
-    hashes = map(zlib.crc32, map(str.encode, block.streams.tolist()))
-    order, spans = group(np.fromiter(hashes, np.intp, len(block)) % shards)
+    streams, codes = shared_values(block.streams)
+    hashes = np.fromiter(map(zlib.crc32, map(str.encode, streams.tolist())), np.intp, len(streams))
+    order, spans = group((hashes % shards)[codes])
     block = block[order]
     return {shard: block[start:stop] for shard, (start, stop) in enumerate(spans) if stop > start}
 

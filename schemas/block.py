@@ -1,7 +1,8 @@
 """Records in columns: the unit that travels through the jobs and the file commands."""
 
+import itertools
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import pairwise
 from typing import Any, Self
 
 import numpy as np
@@ -13,12 +14,15 @@ from densiflow.schemas.messages import DeadLetter
 
 Objects = NDArray[np.object_]
 Indexes = NDArray[np.intp]
+# A column with no repeat in its first eighth has too few to be worth finding.
+_PROBED_PART = 8
 
 
 class Block(Struct):
     """Checked records, one per row of each column."""
 
     ids: Objects
+    """Or `Places`, which is indexed in the same way."""
     streams: Objects
     times: NDArray[np.float64]
     """Milliseconds since 1970, or NaN."""
@@ -78,9 +82,20 @@ def with_nulls(column: NDArray[Any], null: NDArray[np.bool_]) -> list[Any]:
 
 def factorize(names: Objects) -> tuple[list[Any], Indexes]:
     """The distinct names in order of appearance, and each row's index among them."""
-    items = names.tolist()
-    code_of = {name: code for code, name in enumerate(dict.fromkeys(items))}
-    return list(code_of), np.fromiter(map(code_of.__getitem__, items), np.intp, len(items))
+    code_of: defaultdict[Any, int] = defaultdict(itertools.count().__next__)
+    codes = np.fromiter(map(code_of.__getitem__, names.tolist()), np.intp, len(names))
+    return list(code_of), codes
+
+
+def shared_values(column: Objects) -> tuple[Objects, Indexes]:
+    """Values, and each row's index among them. Repeats are merged only where that saves time."""
+    head = column[: len(column) // _PROBED_PART + 1].tolist()
+    if (distinct := len(set(head))) == len(head):
+        return column, np.arange(len(column))
+    if distinct == 1 and (column == column[:1]).all():
+        return column[:1], np.zeros(len(column), np.intp)
+    values, codes = factorize(column)
+    return objects(values), codes
 
 
 def group(codes: Indexes) -> tuple[Indexes, Iterator[tuple[int, int]]]:
@@ -88,10 +103,12 @@ def group(codes: Indexes) -> tuple[Indexes, Iterator[tuple[int, int]]]:
     counts = np.bincount(codes)
     # numpy sorts 16-bit integers by radix, in linear time.
     order = np.argsort(codes.astype(np.min_scalar_type(len(counts))), kind="stable")
-    return order, pairwise([0, *np.cumsum(counts).tolist()])
+    return order, itertools.pairwise([0, *np.cumsum(counts).tolist()])
 
 
 def rows_by_value(column: Objects) -> dict[Any, Indexes]:
+    if len(column) and (column == column[:1]).all():
+        return {column[0]: np.arange(len(column))}
     values, codes = factorize(column)
     order, spans = group(codes)
     return {value: order[start:stop] for value, (start, stop) in zip(values, spans, strict=True)}

@@ -2,14 +2,17 @@
 
 from typing import Any, Generic, TypeVar
 
+import numpy as np
 from msgspec import Struct
+from numpy.typing import NDArray
 
-from densiflow.estimators.stored import Format
-from densiflow.schemas.block import Block
+from densiflow.estimators.stored import Format, as_array, require_indexes
+from densiflow.schemas.block import Block, Objects, shared_values
 from densiflow.schemas.feature_block import PlacedBlock, upgrade_block
 from densiflow.schemas.messages import DeadLetter, Query
+from densiflow.schemas.places import Places
 
-B = TypeVar("B", bound=Block)
+B = TypeVar("B")
 
 
 class Decoded(Struct, Generic[B]):
@@ -20,10 +23,75 @@ class Decoded(Struct, Generic[B]):
     dead_letters: list[tuple[bytes | None, DeadLetter]] = []
 
 
+class _Coded(Struct):
+    """A column as its values and each row's index among them, so that rows share their objects."""
+
+    values: Objects
+    codes: NDArray[np.int32]
+
+    @classmethod
+    def of(cls, column: Objects) -> "_Coded":
+        values, codes = shared_values(column)
+        return cls(values, codes.astype(np.int32))
+
+    def column(self) -> Objects:
+        return self.values[self.codes]
+
+    def check_stored(self) -> None:
+        require_indexes(self.codes, len(self.values), "a code")
+
+
+class _ValueRows(Struct):
+    """A block with no Python object for each row. It has `ids` or `places`."""
+
+    ids: Objects | None
+    places: Places | None
+    streams: _Coded
+    times: NDArray[np.float64]
+    numbers: NDArray[np.float64]
+    keys: _Coded | None
+
+    @classmethod
+    def of(cls, block: Block) -> "_ValueRows":
+        ids: Any = block.ids
+        ids, places = (None, ids) if isinstance(ids, Places) else (ids, None)
+        keys = None if block.keys is None else _Coded.of(block.keys)
+        return cls(ids, places, _Coded.of(block.streams), block.times, block.numbers, keys)
+
+    def block(self) -> Block:
+        ids: Any = self.ids if self.places is None else np.asarray(self.places)
+        keys = self.keys.column() if self.keys else None
+        return Block(ids, self.streams.column(), self.times, self.numbers, keys)
+
+
+def _upgrade_values(old: dict[str, Any]) -> dict[str, Any]:
+    columns = old["block"] and {name: as_array(c) for name, c in old["block"].items() if c}
+    return old | {"block": columns and _ValueRows.of(Block(**columns))}
+
+
 def _upgrade_features(old: dict[str, Any]) -> dict[str, Any]:
     return old | {"block": old["block"] and upgrade_block(old["block"])}
 
 
 # An unaligned checkpoint stores these, so they keep the name that they were released under.
-DECODED_VALUES = Format("parcel", 2, Decoded[Block], (dict,))
+_VALUE_ROWS = Format("parcel", 2, Decoded[_ValueRows], (_upgrade_values,))
 DECODED_FEATURES = Format("parcel", 2, Decoded[PlacedBlock], (_upgrade_features,))
+
+
+class _DecodedValues:
+    def pack(self, part: Decoded[Block]) -> bytes:
+        rows = _ValueRows.of(part.block) if part.block else None
+        return _VALUE_ROWS.pack(Decoded(rows, part.queries, part.dead_letters))
+
+    def unpack(self, data: bytes) -> Decoded[Block]:
+        part = _VALUE_ROWS.unpack(data)
+        return Decoded(part.block.block() if part.block else None, part.queries, part.dead_letters)
+
+
+DECODED_VALUES = _DecodedValues()
+
+
+def pack(part: Decoded[Any]) -> bytes:
+    """For either job."""
+    stored_as = DECODED_FEATURES if isinstance(part.block, PlacedBlock) else DECODED_VALUES
+    return stored_as.pack(part)

@@ -5,11 +5,13 @@ from typing import Annotated, Literal
 
 from msgspec import Meta
 
-from densiflow.schemas.sections import FieldPath, Secret, Section, Topic
+from densiflow.schemas.sections import FieldPath, Secret, Section, Topic, refuse_repeats
 
 InputFormat = Literal["json", "avro", "protobuf", "json_schema"]
 OutputFormat = Literal["json", "avro"]
 Fields = FieldPath | Annotated[list[FieldPath], Meta(min_length=1, max_length=16)]
+
+_NOT_IN_JAVA = re.compile(r"\(\?P|\{,")
 
 
 class SchemaRegistry(Section, frozen=True, kw_only=True):
@@ -24,7 +26,7 @@ class SchemaRegistry(Section, frozen=True, kw_only=True):
 class Input(Section, frozen=True, kw_only=True):
     topic: Topic | Annotated[list[Topic], Meta(min_length=1)] | None = None
     topic_pattern: Annotated[
-        str | None,
+        Annotated[str, Meta(min_length=1)] | None,
         Meta(description="A regular expression for whole topic names, in place of `topic`."),
     ] = None
     format: InputFormat = "json"
@@ -36,6 +38,8 @@ class Input(Section, frozen=True, kw_only=True):
             re.compile(self.topic_pattern or "")
         except re.error as error:
             raise ValueError(f"`topic_pattern` is not a regular expression: {error}") from None
+        if _NOT_IN_JAVA.search(self.topic_pattern or ""):
+            raise ValueError("`topic_pattern` must also suit Java, which has no (?P or {,n}")
 
     @property
     def topics(self) -> list[str]:
@@ -68,6 +72,10 @@ class KeyedInput(Input, frozen=True, kw_only=True):
         FieldPath | None,
         Meta(description="ISO text or an epoch number. Unset: the Kafka timestamp."),
     ] = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        refuse_repeats(as_list(self.key), "key")
 
     @property
     def fixed_key(self) -> str | list[str] | None:

@@ -15,7 +15,7 @@ from densiflow.schemas.cells import Column, Problems
 from densiflow.schemas.codecs.json import Document, size_fault
 from densiflow.schemas.codecs.json_fields import JsonReader
 from densiflow.schemas.codecs.json_schema import json_schema_conversion
-from densiflow.schemas.codecs.reader import Fields, Reader
+from densiflow.schemas.codecs.reader import Fields, Reader, by_prefix
 from densiflow.schemas.codecs.registry import NoSchemaError, Registered, Registry
 from densiflow.schemas.limits import MAX_MESSAGE_BYTES
 
@@ -104,31 +104,37 @@ class Codec:
             return
         topics, headers = origins or (same(None, count), same(None, count))
         records = _framed(payloads, headers.tolist(), problems)
-        frames = [record[: _FRAME_LENGTHS[record[0]]] for record in records]
-        for (topic, frame), rows in rows_by_value(
-            objects(zip(topics, frames, strict=True))
-        ).items():
-            split, start = self._split(self._registry, topic, frame), len(frame)
-            bodies = [records[row][start:] for row in rows.tolist()]
-            if isinstance(split, str):
-                _note(problems, rows, dict.fromkeys(range(len(rows)), split))
-                continue
-            for inner, reader, some in split(bodies):
-                if isinstance(reader, str):
-                    _note(problems, rows, dict.fromkeys(inner.tolist(), reader))
-                else:
-                    yield _Group(rows[inner], reader, some)
+        for topic, of_topic in rows_by_value(topics).items():
+            some = records if len(of_topic) == count else objects(records)[of_topic].tolist()
+            for frame, inner, bodies in by_prefix(some, _frame):
+                yield from self._of_frame(topic, frame, of_topic[inner], bodies, problems)
 
-    def _split(self, registry: Registry, topic: str | None, frame: bytes) -> Split | str:
+    def _of_frame(
+        self,
+        topic: str | None,
+        frame: bytes,
+        rows: Indexes,
+        bodies: list[bytes],
+        problems: Problems,
+    ) -> Iterator[_Group]:
+        split = self._split(topic, frame)
+        parts = [(np.arange(len(rows)), split, bodies)] if isinstance(split, str) else split(bodies)
+        for inner, reader, some in parts:
+            if isinstance(reader, str):
+                _note(problems, rows, dict.fromkeys(inner.tolist(), reader))
+            else:
+                yield _Group(rows[inner], reader, some)
+
+    def _split(self, topic: str | None, frame: bytes) -> Split | str:
         """Or the reason why records with this frame cannot be read."""
-        if not frame or len(frame) < _FRAME_LENGTHS[frame[0]]:
+        if not frame or self._registry is None or len(frame) < _FRAME_LENGTHS[frame[0]]:
             return "the record does not start with a schema id, as Confluent's wire format does"
         if (topic, frame) not in self._splits:
             schema_id = (
                 UUID(bytes=frame[1:]) if frame[0] else int.from_bytes(frame[1:], signed=True)
             )
             try:
-                registered = registry.schema(schema_id, topic)
+                registered = self._registry.schema(schema_id, topic)
             except NoSchemaError as error:
                 return str(error)  # Asked for again in the next batch: it may be there by then.
             if len(self._splits) >= _MAX_CACHED_SCHEMAS:
@@ -139,6 +145,10 @@ class Codec:
 
 def is_framed(payload: bytes, header: bytes | None) -> bool:
     return bool(_FRAME_LENGTHS[(header or payload or _UNFRAMED)[0]])
+
+
+def _frame(record: bytes) -> bytes:
+    return record[: _FRAME_LENGTHS[record[0]]]
 
 
 def _framed(payloads: list[Any], headers: list[Any], problems: Problems) -> list[bytes]:

@@ -52,7 +52,7 @@ def decode_plain(
 
 def _plain_or_empty(payloads: list[Any]) -> list[bytes]:
     """Empties each payload that is too large, too deep or not UTF-8."""
-    plain = [payload or b"" for payload in payloads]
+    plain = list(payloads) if all(payloads) else [payload or b"" for payload in payloads]
     text = b"\n".join(plain)
     if max(map(len, plain), default=0) > 2 * MAX_NESTING:
         sizes = np.fromiter(map(len, plain), np.int64, len(plain))
@@ -62,7 +62,8 @@ def _plain_or_empty(payloads: list[Any]) -> list[bytes]:
         for row in np.flatnonzero((counts > MAX_NESTING) | (sizes > MAX_MESSAGE_BYTES)).tolist():
             if size_fault(plain[row]) or _depth(plain[row]) > MAX_NESTING:
                 plain[row] = b""
-    return plain if _is_utf8(text) else [p if _is_utf8(p) else b"" for p in plain]
+    is_text = text.isascii() or _is_utf8(text)
+    return plain if is_text else [p if _is_utf8(p) else b"" for p in plain]
 
 
 def _is_utf8(data: bytes) -> bool:

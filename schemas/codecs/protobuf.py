@@ -16,11 +16,11 @@ from google.protobuf import descriptor_pb2, descriptor_pool, json_format, messag
 from google.protobuf.message import DecodeError
 from google.type import decimal_pb2, interval_pb2, phone_number_pb2  # noqa: F401  And three more.
 
-from densiflow.schemas.block import Indexes, objects, rows_by_value, with_nulls
+from densiflow.schemas.block import Indexes, objects, with_nulls
 from densiflow.schemas.cells import Column, Problems
 from densiflow.schemas.codecs import envelopes, logical
 from densiflow.schemas.codecs.json import Document
-from densiflow.schemas.codecs.reader import Fields, event_fields, milliseconds, rows_of
+from densiflow.schemas.codecs.reader import Fields, by_prefix, event_fields, milliseconds, rows_of
 from densiflow.schemas.codecs.registry import Registered
 from densiflow.schemas.mapping import pluck_within
 
@@ -46,13 +46,11 @@ class ProtobufFile:
     def split(
         self, bodies: list[bytes]
     ) -> Iterator[tuple[Indexes, "ProtobufReader | str", list[bytes]]]:
-        heads = objects(found and found[0] for found in map(_INDEXES.match, bodies))
-        for head, rows in rows_by_value(heads).items():
-            start = len(head or b"")
-            yield rows, self._reader(head), [bodies[row][start:] for row in rows.tolist()]
+        for head, rows, rest in by_prefix(bodies, _indexes):
+            yield rows, self._reader(head), rest
 
-    def _reader(self, head: bytes | None) -> "ProtobufReader | str":
-        if head is None:
+    def _reader(self, head: bytes) -> "ProtobufReader | str":
+        if not head:
             return "the record does not say which Protobuf message it is"
         names, messages = [self._file.package], self._file.message_type
         for varint in re.findall(_VARINT, head[1:]) or [b"\0"]:
@@ -135,7 +133,12 @@ class ProtobufReader:
                 return times
         if convert := _conversion(field):
             values = list(map(convert, values))
-        return with_nulls(objects(pluck_within(values, names)), missing)
+        values = pluck_within(values, names)
+        return with_nulls(objects(values), missing) if missing.any() else values
+
+
+def _indexes(body: bytes) -> bytes:
+    return found[0] if (found := _INDEXES.match(body)) else b""
 
 
 def _is_repeated(field: Any) -> bool:

@@ -1,11 +1,13 @@
 """What the reader of each format does."""
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
+from itertools import repeat
 from typing import Any, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
+from densiflow.schemas.block import Indexes, objects, rows_by_value
 from densiflow.schemas.cells import Column, Problems
 from densiflow.schemas.codecs import envelopes
 from densiflow.schemas.codecs.json import Document
@@ -35,6 +37,20 @@ class Reader(Protocol):
 
     def fields(self, bodies: list[Any], paths: Sequence[str], problems: Problems) -> Fields:
         """Only `paths`, which is several times quicker."""
+
+
+def by_prefix(
+    records: list[bytes], prefix_of: Callable[[bytes], bytes]
+) -> Iterator[tuple[bytes, Indexes, list[bytes]]]:
+    """Each prefix, the rows that have it, and what follows it in them. `prefix_of` gives an empty
+    one for a record that has none."""
+    # Records between the least and the greatest share all that those two begin with.
+    first = prefix_of(min(records)) if records else b""
+    if first and first == prefix_of(max(records)):
+        yield first, np.arange(len(records)), list(map(bytes.removeprefix, records, repeat(first)))
+        return
+    for prefix, rows in rows_by_value(objects(map(prefix_of, records))).items():
+        yield prefix, rows, [records[row].removeprefix(prefix) for row in rows.tolist()]
 
 
 def rows_of(

@@ -3,13 +3,15 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
+from densiflow.estimators.stored import Format
 from densiflow.operators.decode import Decoder, KafkaRecords
 from densiflow.operators.state.shard import shard_of
-from densiflow.schemas.block import objects, same
+from densiflow.schemas.block import Block, objects, same
 from densiflow.schemas.codecs.codec import Codec
-from densiflow.schemas.decoded import DECODED_FEATURES, DECODED_VALUES
+from densiflow.schemas.decoded import DECODED_FEATURES, DECODED_VALUES, Decoded, pack
 from densiflow.schemas.limits import MAX_MESSAGE_BYTES, MAX_OUTPUT_BYTES
 from densiflow.schemas.mapping import Mapping
+from tests.kit.blocks import values
 from tests.kit.malformed import GOOD, KINDS
 
 DENSITY = Decoder(4, Codec(), Mapping(values=["timing.ms"]))
@@ -41,7 +43,7 @@ def decode(decoder, keys, payloads):
         )
     )
     stored = DECODED_FEATURES if decoder is CLASSIFY else DECODED_VALUES
-    return {shard: stored.unpack(stored.pack(part)) for shard, part in parts.items()}
+    return {shard: stored.unpack(pack(part)) for shard, part in parts.items()}
 
 
 @given(
@@ -58,6 +60,49 @@ def test_any_record_reaches_exactly_one_place(decoder, records):
             assert {shard_of(stream, 4) for stream in part.block.streams} == {shard}
     assert sorted(ids) == sorted(f"t:{row % 3}:{row}" for row in range(len(records)))
     assert len(parts) <= len(records)
+
+
+@given(st.lists(st.sampled_from([None, b"", b"a", b"a/b", b"\xff", b"c"]), min_size=1, max_size=40))
+def test_a_block_crosses_to_its_shard_unchanged(keys):
+    payloads = [b'{"a":%d,"b":0.5}' % row for row in range(len(keys))]
+    for mapping in (Mapping(values=["a"]), Mapping(values=["a"], id="a", one_stream=True)):
+        rows = []
+        for part in decode(Decoder(4, Codec(), mapping), keys, payloads).values():
+            block = part.block
+            rows += zip(
+                block.numbers[:, 0], block.times, block.ids, block.streams, block.keys, strict=True
+            )
+        assert sorted(rows) == [
+            (row, row, row, "", key)
+            if mapping.one_stream
+            else (
+                row,
+                row,
+                f"t:{row % 3}:{row}",
+                (key or b"").decode(errors="backslashreplace"),
+                key,
+            )
+            for row, key in enumerate(keys)
+        ]
+
+
+def test_each_field_goes_to_its_own_shard_under_the_kafka_key():
+    decoder = Decoder(16, Codec(), Mapping(each=["a", "b", "c"]))
+    parts = decode(decoder, [b"host"], [b'{"a":1,"b":"high","c":3}'])
+    found = {(n, p.block.ids[0], *p.block.streams) for n, p in parts.items() if p.block}
+    assert found == {(shard_of(name, 16), "t:0:0", name) for name in ("host/a", "host/c")}
+    assert [letter.reason for _, letter in parts[0].dead_letters] == [
+        "field 'b' is 'high', not a number"
+    ]
+
+
+def test_a_released_part_opens():
+    block = values(5, streams=2)
+    block.keys = same(b"k", 5)
+    released = Format("parcel", 1, Decoded[Block])
+    opened = DECODED_VALUES.unpack(released.pack(Decoded(block))).block
+    np.testing.assert_equal(msgspec.structs.asdict(opened), msgspec.structs.asdict(block))
+    assert DECODED_VALUES.unpack(released.pack(Decoded())) == Decoded()
 
 
 def test_a_huge_record_gives_a_small_dead_letter():
