@@ -13,7 +13,6 @@ class Output:
         self.keys: defaultdict[str, list[bytes | None]] = defaultdict(list)
         self.counts: Counter[str] = Counter()
         """Additions to the job's counters."""
-        self.effective_sample_size: float | None = None
 
     def add(self, name: str, key: bytes | None, message: Any) -> None:
         self.extend(name, (key,), (message,))

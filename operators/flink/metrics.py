@@ -5,7 +5,6 @@ from typing import Any
 
 from densiflow.operators.output import Output
 
-COUNTERS = ("outliers", "drift_events", "retrains", "retrain_microseconds")
 # Each gives its present value, which PyFlink takes only as an integer.
 Gauges = Mapping[str, Callable[[], int]]
 
@@ -15,8 +14,6 @@ class Metrics:
         group = operator_group.add_group("densiflow")
         names = ("records", "dead_letters", *counters)
         self._counters = {name: group.counter(name) for name in names}
-        self._effective_sample_size = 0
-        gauges = {"effective_sample_size": lambda: self._effective_sample_size, **gauges}
         for name, read in gauges.items():
             group.gauge(name, read)
 
@@ -25,5 +22,3 @@ class Metrics:
         # Adding 0 too makes a counter exist before its first event, which rate() needs.
         for name, counter in self._counters.items():
             counter.inc(output.counts[name])
-        if output.effective_sample_size is not None:
-            self._effective_sample_size = round(output.effective_sample_size)

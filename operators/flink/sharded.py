@@ -12,7 +12,7 @@ from pyflink.datastream.state import MapStateDescriptor
 
 from densiflow.operators import worker
 from densiflow.operators.encode import Encoder
-from densiflow.operators.flink.metrics import COUNTERS, Gauges, Metrics
+from densiflow.operators.flink.metrics import Gauges, Metrics
 from densiflow.operators.output import Output
 from densiflow.operators.state.models import StreamModels
 from densiflow.operators.state.shard import SWEEPS_PER_EXPIRY, Shard
@@ -34,9 +34,7 @@ class Sharded:
         expiry = job.expire_after_seconds
         self._sweep_seconds = expiry and expiry / SWEEPS_PER_EXPIRY
 
-    def _open(
-        self, context: Any, counters: Iterable[str] = COUNTERS, gauges: Gauges | None = None
-    ) -> None:
+    def _open(self, context: Any, counters: Iterable[str], gauges: Gauges) -> None:
         """`counters` are the step's own names in `Output.counts`."""
         self._data, self._seen = (
             context.get_map_state(
@@ -48,7 +46,7 @@ class Sharded:
         self._metrics = Metrics(
             context.get_metrics_group(),
             counters,
-            {"live_streams": self._count_streams, **(gauges or {})},
+            {"live_streams": self._count_streams, **gauges},
         )
         self._encoder.open()
         worker.use_one_thread()
@@ -67,7 +65,7 @@ class Sharded:
     def _set_timer(self, ctx: Any, name: str, seconds: float) -> None:
         """Has `_due` give `name` after this long, unless the shard has it set for sooner."""
         timers = ctx.timer_service()
-        time = (timers.current_processing_time() + round(seconds * 1000)) // 2 * 2
+        time = timers.current_processing_time() + round(seconds * 1000)
         if self._shard(ctx).set_timer(name, time):
             timers.register_processing_time_timer(time)
 
@@ -79,8 +77,6 @@ class Sharded:
             self._models.expire(shard)
             self._plan_sweep(ctx)
         return due
-
-    _sweep = _due
 
     def _plan_sweep(self, ctx: Any) -> None:
         if self._sweep_seconds:

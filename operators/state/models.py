@@ -57,6 +57,7 @@ class StreamModels(Protocol):
 
 @dataclass(slots=True)
 class Kept(Generic[M]):
+    shard: Shard
     stream: str
     model: M
     saved_bytes: int = 0
@@ -72,7 +73,8 @@ class Models(ABC, Generic[M]):
     def __init__(self, settings: Any, cache_bytes: float) -> None:
         self.settings = settings
         self._room = cache_bytes
-        self._cache: OrderedDict[str, Kept[M]] = OrderedDict()
+        self._cache: OrderedDict[tuple[Shard, str], Kept[M]] = OrderedDict()
+        """By shard too, since a worker may hold two replicas of one stream."""
 
     @abstractmethod
     def _new(self) -> M: ...
@@ -82,13 +84,13 @@ class Models(ABC, Generic[M]):
         """The saved model with the journal's pages replayed. A page holds whole entries."""
 
     def find(self, shard: Shard, stream: str) -> Kept[M] | None:
-        if kept := self._cache.get(stream):
-            self._cache.move_to_end(stream)
+        if kept := self._cache.get((shard, stream)):
+            self._cache.move_to_end((shard, stream))
             return kept
         if (saved := shard.data.get(_model_key(stream))) is None:
             return None
         pages = _read_pages(shard, stream)
-        kept = Kept(stream, self._open(saved, pages), len(saved), sum(map(len, pages)))
+        kept = Kept(shard, stream, self._open(saved, pages), len(saved), sum(map(len, pages)))
         if pages and len(pages[-1]) < PAGE_BYTES:
             kept.last_page = pages.pop()
         kept.full_pages = len(pages)
@@ -100,7 +102,7 @@ class Models(ABC, Generic[M]):
 
     def take(self, shard: Shard, stream: str) -> Kept[M]:
         """The stream's model, new if need be. Call `record` once it has learned."""
-        return self.find(shard, stream) or Kept(stream, self._new())
+        return self.find(shard, stream) or Kept(shard, stream, self._new())
 
     def record(self, shard: Shard, kept: Kept[M], entry: bytes | None) -> None:
         """Stores what the model has just learned: as a journal entry, or with None by a save."""
@@ -127,7 +129,7 @@ class Models(ABC, Generic[M]):
         size = kept.model.nbytes + len(kept.stream) + PAGE_BYTES + _OVERHEAD_BYTES
         self._room -= size - kept.cached_bytes
         kept.cached_bytes = size
-        self._cache[kept.stream] = kept
+        self._cache[kept.shard, kept.stream] = kept
         while self._room < 0 and len(self._cache) > 1:
             self._room += self._cache.popitem(last=False)[1].cached_bytes
 
@@ -141,7 +143,7 @@ class Models(ABC, Generic[M]):
         count = 0
         for stream, model in estimators:
             model.retune(self.settings)
-            self.record(shard, Kept(stream, model), None)
+            self.record(shard, Kept(shard, stream, model), None)
             count += 1
         shard.count_streams(count)
 
@@ -150,7 +152,7 @@ class Models(ABC, Generic[M]):
             self.forget(shard, stream)
 
     def forget(self, shard: Shard, stream: str) -> None:
-        if kept := self._cache.pop(stream, None):
+        if kept := self._cache.pop((shard, stream), None):
             self._room += kept.cached_bytes
         for page in range(len(_read_pages(shard, stream))):
             shard.data.remove(_page_key(stream, page))
