@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from densiflow.operators.classify.replicas import spread
 from densiflow.operators.clock import in_future
 from densiflow.operators.state.shard import shard_of
 from densiflow.schemas import cells
@@ -78,6 +79,7 @@ class Decoder:
     codec: Codec
     mapping: Mapping | None
     query_shape: tuple[int, int] = (1, 1)
+    replicas: int = 1
 
     def __call__(self, records: KafkaRecords) -> dict[int, Decoded[Any]]:
         problems = _long_keys(records.keys.tolist())
@@ -99,8 +101,10 @@ class Decoder:
     ) -> dict[int, Decoded[Any]]:
         """For records whose fields are at hand. `letter` is given a refused row and the reason."""
         assert self.mapping is not None
-        block = _block(records, self.mapping, fields, problems)
-        parts = {shard: Decoded(rows) for shard, rows in _by_shard(block, self.shards).items()}
+        blocks = _by_shard(_block(records, self.mapping, fields, problems), self.shards)
+        if self.replicas > 1:
+            blocks = spread(blocks, self.replicas, self.shards)
+        parts = {shard: Decoded(rows) for shard, rows in blocks.items()}
         return self._with_dead_letters(parts, records, problems, letter)
 
     def documents(self, records: KafkaRecords, problems: Problems) -> list[Document]:
@@ -191,7 +195,7 @@ def _unnamed_streams(keys: Objects, mapping: Mapping) -> Objects:
     return names[codes]
 
 
-def _by_shard(block: Block, shards: int) -> dict[int, Block]:
+def _by_shard(block: Block, shards: int) -> dict[int, Any]:
     """Hashes as `shard_of` does, with no Python call for each stream."""
     streams, codes = shared_values(block.streams)
     hashes = np.fromiter(map(zlib.crc32, map(str.encode, streams.tolist())), np.intp, len(streams))
@@ -203,13 +207,14 @@ def _by_shard(block: Block, shards: int) -> dict[int, Block]:
 def decoders(job: Job) -> dict[str, Decoder]:
     """The decoder of each of a job's inputs."""
     mappings = job.mappings()
-    shape = (1, 1)
-    shards = job.shards if isinstance(job, DensityJob) else job.shards_in_use
     if isinstance(job, DensityJob):
         dimensions = len(job.input.dimensions)
-        shape = dimensions, principal_components(job.model, dimensions) or dimensions
+        shape = dimensions, principal_components(job.monitor.model, dimensions) or dimensions
+        shards, replicas = job.shards, 1
+    else:
+        shape, shards, replicas = (1, 1), job.shards_in_use, job.replicas
     return {
-        name: Decoder(shards, codec(job, source.format), mappings.get(name), shape)
+        name: Decoder(shards, codec(job, source.format), mappings.get(name), shape, replicas)
         for name, source in job.inputs.items()
     }
 

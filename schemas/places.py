@@ -35,12 +35,11 @@ class Places(Struct):
     def tolist(self) -> list[str]:
         return list(np.asarray(self))
 
-    def texts(self, before: str = "", after: str = "") -> Any:
+    def texts(self) -> Any:
         """An Arrow array. A topic's name holds nothing that JSON would escape."""
-        topics = pa.array([before + topic for topic in self.topics], pa.string())
+        topics = pa.array(self.topics, pa.string())
         numbers = (pa.array(part).cast(pa.string()) for part in (self.partitions, self.offsets))
-        ids = pc.binary_join_element_wise(topics.take(self.topic_codes), *numbers, ":")
-        return pc.binary_join_element_wise(ids, after, "") if after else ids
+        return pc.binary_join_element_wise(topics.take(self.topic_codes), *numbers, ":")
 
     def check_stored(self) -> None:
         require_indexes(self.topic_codes, len(self.topics), "a topic")
