@@ -5,7 +5,7 @@ import unicodedata
 from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -72,6 +72,8 @@ class File:
     path: Path
     reading: Reading
     gzipped: bool = False
+    partition: dict[str, str | None] = field(default_factory=dict)
+    """The columns that its folders' names give."""
     bytes_read: Callable[[], int] = int
 
     @contextmanager

@@ -26,6 +26,7 @@ __all__ = ["STANDARD_STREAM", "encode_row", "files_in", "open_table"]
 STANDARD_STREAM = Path("-")
 _WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 _PARQUET = b"PAR1"
+_HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
 # Rows times columns in a batch of Parquet, which bounds its memory.
 _BATCH_CELLS = 400_000
 
@@ -35,13 +36,16 @@ def open_table(
     paths: Path | Sequence[Path], reading: Reading, wanted: Iterable[str] = ()
 ) -> Iterator[Table]:
     """`wanted` are the column names that the user gave, which help to find the header or rows."""
-    paths = [paths] if isinstance(paths, Path) else paths
-    found = [file for path in paths for file in files_in(path)]
-    if len({path.resolve() for path in found}) < len(found):
+    paths = [paths] if isinstance(paths, Path) else list(paths)
+    found = [(path, inner) for path in paths for inner in files_in(path)]
+    if len({inner.resolve() for _, inner in found}) < len(found):
         raise UserError("A file is named twice, and its rows would count twice.")
     with TemporaryDirectory(prefix="densiflow-") as folder:
-        files = [_regular(path, reading, Path(folder, str(n))) for n, path in enumerate(found)]
-        name = files[0].name if found == paths[:1] else str(paths[0])
+        files = []
+        for path, inner in found:
+            files.append(file := _regular(inner, reading, Path(folder, str(len(files)))))
+            file.partition = _partition(inner.relative_to(path)) if path.is_dir() else {}
+        name = files[0].name if paths[0] == STANDARD_STREAM else str(paths[0])
         name += f" and {len(paths) - 1} more" * (len(paths) > 1)
         if not (files := [file for file in files if _start(file).strip()]):
             raise UserError(f"{name} is empty.")
@@ -58,6 +62,12 @@ def files_in(path: Path) -> list[Path]:
     else:
         found = [path] if path.exists() else list(map(Path, glob.glob(str(path)))) or [path]
     return sorted(found, key=lambda file: re.sub(r"\d+", lambda n: n[0].zfill(20), str(file)))
+
+
+def _partition(path: Path) -> dict[str, str | None]:
+    """Spark and Hive keep a column that a table is cut by in the names of its folders."""
+    pairs = (folder.split("=", 1) for folder in path.parent.parts if "=" in folder)
+    return {name: None if value == _HIVE_NULL else unquote(value) for name, value in pairs}
 
 
 def _regular(path: Path, reading: Reading, copy: Path) -> File:
@@ -105,19 +115,14 @@ def _reader(file: File, wanted: list[str]) -> Reader:
 def _parquet_batches(file: File, _: Remarks) -> Iterator[Batch]:
     from pyarrow import parquet
 
-    # Spark and Hive keep a partition's column in its folder's name.
-    partition = re.findall(r"([^/=]+)=([^/]*)(?=/)", file.name)
     try:
         with file.open() as stream, parquet.ParquetFile(stream, buffer_size=2**16) as opened:
             size = max(100, _BATCH_CELLS // max(4, opened.metadata.num_columns))
             for piece in opened.iter_batches(size, use_threads=False):
                 rows = pa.Table.from_batches([piece])
-                for name, value in partition:
-                    if name not in rows.column_names:
-                        value = None if value == "__HIVE_DEFAULT_PARTITION__" else unquote(value)
-                        rows = rows.append_column(
-                            name, pa.repeat(pa.scalar(value, pa.string()), len(rows))
-                        )
+                for name in sorted(file.partition.keys() - rows.column_names):
+                    value = pa.scalar(file.partition[name], pa.string())
+                    rows = rows.append_column(name, pa.repeat(value, len(rows)))
                 yield _parquet_batch(rows)
     except pa.ArrowException as error:
         raise UserError(f"{file.name} is damaged or cut short: {error}") from None

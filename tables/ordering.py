@@ -1,8 +1,8 @@
 """Puts rows in order, in memory while they are few and on disk beyond that."""
 
 from collections.abc import Iterable, Iterator
-from contextlib import ExitStack
-from tempfile import SpooledTemporaryFile, TemporaryDirectory
+from contextlib import contextmanager
+from tempfile import SpooledTemporaryFile, TemporaryDirectory, gettempdir
 from typing import Any, Generic, TypeVar
 
 import msgspec
@@ -12,13 +12,14 @@ from msgspec import structs
 from numpy.typing import NDArray
 
 from densiflow.schemas.block import Block, objects
+from densiflow.schemas.errors import UserError
 
 B = TypeVar("B", bound=Block)
 Places = NDArray[np.int64]
 
 # Rows beyond this many bytes are kept and sorted on disk.
 MEMORY_BYTES = 64 * 2**20
-_DATABASE = {
+_DATABASE: dict[str, Any] = {
     "memory_limit": "400MB",
     "threads": "1",
     "autoinstall_known_extensions": "false",
@@ -48,10 +49,11 @@ class Sorter:
         # Columns go by number, so that no name of the user's reaches the database.
         columns = [*rows.columns, keys, places]
         table = pa.table(columns, [*(f"c{n}" for n in range(rows.num_columns)), "key", "place"])
-        if self._writer is None:
-            self._schema = rows.schema
-            self._writer = pa.ipc.new_stream(self._file, table.schema)
-        self._writer.write_table(table)
+        with _on_disk(OSError):
+            if self._writer is None:
+                self._schema = rows.schema
+                self._writer = pa.ipc.new_stream(self._file, table.schema)
+            self._writer.write_table(table)
 
     def sorted(self) -> Iterator[tuple[Any, Places]]:
         """Tables, with the place at which each of their rows went in."""
@@ -76,13 +78,13 @@ class Sorter:
         else:
             import duckdb
 
-            with ExitStack() as stack:
-                folder = stack.enter_context(TemporaryDirectory(prefix="densiflow-"))
-                settings: dict[str, Any] = _DATABASE | {"temp_directory": folder}
-                database = stack.enter_context(duckdb.connect(config=settings))
-                yield from (
-                    database.from_arrow(spooled).order("key, place").to_arrow_reader(piece_rows)
-                )
+            with (
+                _on_disk(OSError, duckdb.Error),
+                TemporaryDirectory(prefix="densiflow-") as folder,
+                duckdb.connect(config={**_DATABASE, "temp_directory": folder}) as database,
+            ):
+                rows = database.from_arrow(spooled).order("key, place")
+                yield from rows.to_arrow_reader(piece_rows)
 
 
 class InTimeOrder(Generic[B]):
@@ -124,6 +126,15 @@ class InTimeOrder(Generic[B]):
         while self._held:
             block = self._held.pop(0)
             yield block, np.arange(done, done := done + len(block))
+
+
+@contextmanager
+def _on_disk(*faults: type[Exception]) -> Iterator[None]:
+    try:
+        yield
+    except faults as error:
+        cause = str(error).partition("\n")[0]
+        raise UserError(f"Cannot sort in {gettempdir()}, which TMPDIR sets: {cause}") from None
 
 
 def _ascends(keys: NDArray[Any], after: float) -> bool:
@@ -185,7 +196,5 @@ def split_lines(data: bytes, is_csv: bool = False) -> Any:
 def joined(arrays: list[Any]) -> memoryview:
     """The bytes of Arrow arrays' cells, end to end."""
     cells = arrays[0] if len(arrays) == 1 else pa.concat_arrays(arrays)
-    start, end = np.frombuffer(cells.buffers()[1], np.int32)[
-        [cells.offset, cells.offset + len(cells)]
-    ]
+    start, end = np.frombuffer(cells.buffers()[1], np.int32)[cells.offset :][[0, len(cells)]]
     return memoryview(cells.buffers()[2]).cast("B")[start:end]

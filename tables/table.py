@@ -57,7 +57,7 @@ class Strays(NamedTuple):
 class Table:
     def __init__(self, name: str, files: list[File], reader: Callable[[File], Reader]) -> None:
         self.name = name
-        self._files, self._reader = files, reader
+        self.files, self._reader = files, reader
         self.rows = 0
         """As far as any pass has come."""
         self.share_read = 0.0
@@ -90,8 +90,8 @@ class Table:
 
     def _read(self) -> Iterator[Batch]:
         remarks, first = Remarks(), 1
-        sizes = np.cumsum([0, *(file.path.stat().st_size for file in self._files)])
-        for place, file in enumerate(self._files):
+        sizes = np.cumsum([0, *(file.path.stat().st_size for file in self.files)])
+        for place, file in enumerate(self.files):
             names, part = None, file.name
             for batch in filter(len, (self._reader(file) if place else self._first)(remarks)):
                 if names not in (None, names := list(batch.columns)):

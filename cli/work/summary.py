@@ -90,6 +90,8 @@ class Skipped:
             rows = ", ".join(str(letter.offset) for letter in firsts)
             if count > len(firsts):
                 rows += f" and {count - len(firsts):,} more"
+            if len(self._table.files) > 1 and firsts[0].topic not in firsts[0].reason:
+                rows += f", first in {firsts[0].topic}"
             yield f"row{'s' * (count > 1)} {rows}: {firsts[0].reason}"
         if len(self._counts) > _SHOWN_REASONS:
             yield "more rows for other reasons, which --dead-letters FILE lists"

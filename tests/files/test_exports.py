@@ -165,6 +165,12 @@ def test_folders_and_several_files_are_one_table(paths):
     assert blocks_and_records(list(map(Path, paths)), mapping) == (PLAIN, [], PLAIN)
 
 
+def test_a_folder_above_the_input_gives_no_column():
+    pd.DataFrame(rows()).to_parquet("parts", partition_cols=["host"])
+    with open_table(Path("parts/host=a"), Reading()) as table:
+        assert table.names == ["t", "v"]
+
+
 def test_several_keys_name_a_stream_as_a_job_does():
     path = Path(save("in.csv", [row | {"path": "x/y"} for row in rows()]))
     found, _, as_job = blocks_and_records(

@@ -12,6 +12,7 @@ from densiflow.schemas.block import Block, Objects, objects
 from densiflow.tables import ordering
 from densiflow.tables.ordering import InTimeOrder
 from densiflow.tables.writers import Shape, Writer
+from tests.files.kit import messages, metrics, run, save
 
 
 class Labeled(Block, kw_only=True):
@@ -83,3 +84,16 @@ def test_ids_that_change_their_type_go_back_too():
     writer.write([Result("x", "b", [])], np.array([0]))
     writer.finish()
     assert file.getvalue().splitlines()[1:] == [b'"x","b","[]"', b'7,"a","[]"']
+
+
+@pytest.mark.parametrize(
+    "command",
+    ["density {0} --value latency --key host", "classify --source {0} --target {0} --label kind"],
+)
+def test_a_file_newest_first_gets_the_results_of_time_order_in_its_own_order(command):
+    rows = metrics(200)
+    for name, content in (("old", rows), ("new", rows[::-1])):
+        options = f"--time time --id request -o {name}.jsonl"
+        run(f"{command.format(save(f'{name}.csv', content))} {options}")
+    assert [result["id"] for result in messages("old.jsonl")] == [row["request"] for row in rows]
+    assert messages("new.jsonl") == messages("old.jsonl")[::-1]
