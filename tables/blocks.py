@@ -14,7 +14,6 @@ from densiflow.schemas.mapping import B, Columns, Mapping, numbered_rows
 from densiflow.schemas.messages import DeadLetter
 from densiflow.tables.ahead import ahead
 from densiflow.tables.batch import Batch
-from densiflow.tables.spelling import Spelling
 from densiflow.tables.table import Table
 from densiflow.tables.time_column import TimeColumn
 
@@ -24,7 +23,6 @@ class BlockReader:
 
     def __init__(self, table: Table, mapping: Mapping) -> None:
         self.table = table
-        self.spelling = Spelling(table)
         self.time = TimeColumn(table, mapping.time) if mapping.time else None
         self.mapping = Mapping(
             values=list(map(table.require, mapping.values)),

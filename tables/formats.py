@@ -41,7 +41,7 @@ def open_table(
     if len({inner.resolve() for _, inner in found}) < len(found):
         raise UserError("A file is named twice, and its rows would count twice.")
     with TemporaryDirectory(prefix="densiflow-") as folder:
-        files = []
+        files: list[File] = []
         for path, inner in found:
             files.append(file := _regular(inner, reading, Path(folder, str(len(files)))))
             file.partition = _partition(inner.relative_to(path)) if path.is_dir() else {}
