@@ -219,7 +219,9 @@ class Run:
 
     def _why_unlabeled(self) -> str:
         if self.rules and not self.sides.source:
-            return "came before labels of both classes; see --within-days and --otherwise"
+            if self.rules.otherwise is None:
+                return "came before enough labels"
+            return "came before any row's --within-days were over, which gives --otherwise its rows"
         if self._timed:
             return "came before enough source rows; without --time, the source is learned first"
         return "have no source rows"

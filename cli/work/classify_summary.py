@@ -38,7 +38,7 @@ def describe_labels(summary: Summary, counts: LabelCounts, otherwise: Label | No
     summary.add(
         "Labels",
         f"{counted(counts.unlabeled_records, 'record')} got none in time, and {fate}; "
-        f"{counts.held_records:,} still had time at the last target row",
+        f"{counts.held_records:,} still had time when the files ended",
     )
 
 
@@ -58,8 +58,8 @@ def describe_health(summary: Summary, stream: str, health: Health) -> None:
     figures = []
     if (accuracy := health.estimated_target_accuracy) is not None:
         low, high = health.accuracy_low, health.accuracy_high
-        spread = "" if low is None or high is None else f" ({low:.0%} to {high:.0%})"
-        figures.append(f"about {accuracy:.0%} accurate{spread}, judged without the target's labels")
+        spread = "" if low is None or high is None else f" ({low:.1%} to {high:.1%})"
+        figures.append(f"about {accuracy:.1%} accurate{spread}, judged without the target's labels")
     if (uncovered := health.uncovered_share or 0) >= 0.005:
         figures.append(f"{uncovered:.0%} of the target is unlike any labeled row")
     if (size := health.effective_sample_size) is not None:

@@ -116,9 +116,6 @@ class IdQueue:
         self._entries: dict[int, Entry] = {}
         self._forgotten_from = extent.first_segment
 
-    def __len__(self) -> int:
-        return self._extent.end - self._extent.first
-
     def look_up(self, hashes: list[int]) -> None:
         """Readies `find` for these ids."""
         wanted = np.unique(np.array(hashes, np.int64))
@@ -173,11 +170,15 @@ class IdQueue:
             column.append(NO_CLASS)
         return serial
 
-    def pop_due(self, time: float) -> Iterator[tuple[int, Entry]]:
-        """The entries whose deadlines lie before `time`. Their ids and marks stay."""
+    def pop_due(self, time: float, stamped: float = np.inf) -> Iterator[tuple[int, Entry]]:
+        """The oldest entries, while they are due before `time` and stamped before `stamped`.
+
+        Their ids and marks stay.
+        """
         extent = self._extent
-        while extent.first < extent.end and (entry := self.entry(extent.first)).deadline < time:
-            serial = extent.first
+        while (serial := extent.first) < extent.end:
+            if (entry := self.entry(serial)).deadline >= time or entry.timestamp >= stamped:
+                return
             extent.first += 1
             del self._entries[serial]
             if extent.first % PAGE_ENTRIES == 0:

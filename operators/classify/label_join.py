@@ -1,6 +1,7 @@
 """Turns a shard's labels by id into source rows, and measures what was said against them."""
 
 from collections.abc import Callable, Iterable, Iterator
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
@@ -112,8 +113,10 @@ class _Pass:
         rows = zip(*columns, hashes, _entries(block), strict=True)
         for row, (role, time, label, hashed, entry) in enumerate(rows):
             if role == Role.TARGET:
-                self._add_record(row, time, hashed, entry)
+                self._close_records(ledger.advance_to_record(time))
+                self._add_record(row, hashed, entry)
             elif role == Role.LABEL:
+                self._close_records(ledger.advance_to_label(time, entry.timestamp))
                 ledger.add_label(hashed, entry, label, time)
             else:
                 ledger.add_source(entry.stream, label)
@@ -121,11 +124,13 @@ class _Pass:
             self._queue_joined()
         self._give()
 
-    def _add_record(self, row: int, time: int, hashed: int, record: Entry) -> None:
-        for _ in self._ledger.advance(time):
+    def _close_records(self, closing: Iterator[None]) -> None:
+        for _ in closing:
             self._queue_joined()
             if len(self._queued) >= ROWS_AT_ONCE:
                 self._give()
+
+    def _add_record(self, row: int, hashed: int, record: Entry) -> None:
         serial = self._ledger.add_record(hashed, record)
         self._queue(row)
         if serial is not None:
@@ -185,7 +190,7 @@ def _as_block(joined: list[Joined], classes: dict[int, Any]) -> PlacedBlock:
     records = [row.record for row in joined]
 
     def column(name: str, dtype: Any = object) -> Any:
-        return np.fromiter((getattr(record, name) for record in records), dtype, len(records))
+        return np.fromiter(map(attrgetter(name), records), dtype, len(records))
 
     numbers = np.frombuffer(b"".join(record.numbers for record in records), "<f8")
     return PlacedBlock(

@@ -1,10 +1,11 @@
 """Joins labels by id to the target records that they are for, one row at a time.
 
-Time here is the target's own: the latest of its records' times. So a replay gives the results of
-the live run, and an outage ends no record's time.
+Time here is that of the records and labels, and never the clock's. So a replay gives the results
+of the live run, and an outage ends no record's time.
 """
 
 from collections.abc import Iterator
+from itertools import starmap
 from typing import NamedTuple
 
 from msgspec import Struct, field
@@ -35,6 +36,7 @@ class Rules(NamedTuple):
 
 class Header(Struct):
     clock: int = NEVER
+    """The latest time of a target record."""
     classes: list[Label] = []
     """Marks number them from 1."""
     counts: LabelCounts = field(default_factory=LabelCounts)
@@ -111,17 +113,22 @@ class Ledger:
         self._records.fetch(of_labels)
         self._early.look_up(hashes)
 
-    def advance(self, time: int) -> Iterator[None]:
-        """To a target record's time, before it is added. Pauses after each record that is due."""
+    def advance_to_record(self, time: int) -> Iterator[None]:
+        """Before the record is added. Pauses after each held record whose time has ended."""
         if time <= self._header.clock:
             return
         self._header.clock = time
-        for serial, record in self._records.pop_due(time):
-            self._close(serial, record)
-            yield
+        yield from starmap(self._close, self._records.pop_due(time))
         # Ids stay for as long again, which tells a label that is too late from an unknown one.
         self._records.forget_ids(time - self._within)
         self.give_up_labels(time, f"within {self._rules.within_days:g} days of it")
+
+    def advance_to_label(self, time: int, timestamp: int) -> Iterator[None]:
+        """Likewise, so that while the target pauses, `otherwise` keeps pace with the labels.
+
+        The Kafka timestamps must agree: a label with no time field may bear the day of a backfill.
+        """
+        return starmap(self._close, self._records.pop_due(time, timestamp - self._within))
 
     def give_up_labels(self, time: float, when: str) -> None:
         for serial, label in self._early.pop_due(time):
@@ -162,7 +169,7 @@ class Ledger:
             self._keep_early(hashed, entry, number, time)
         elif self._label_of(serial) == number:
             self.counts.repeated += 1
-        elif self._is_too_late(serial, entry, time):
+        elif not self._records.holds(serial):
             self.counts.too_late += 1
             days = f"{self._rules.within_days:g} days"
             reason = f"the label for the id {entry.id!r} is too late: a record is kept for {days}"
@@ -198,13 +205,6 @@ class Ledger:
     def _label_of(self, serial: int) -> int:
         marks, place = self._records.marks(serial)
         return marks.label[place]
-
-    def _is_too_late(self, serial: int, label: Entry, time: int) -> bool:
-        if not self._records.holds(serial):
-            return True
-        # By both clocks: a label without a time field may be stamped with the day of a backfill.
-        record = self._records.entry(serial)
-        return time > record.deadline and label.timestamp > record.timestamp + self._within
 
     def _keep_early(self, hashed: int, entry: Entry, number: int, time: int) -> None:
         serial = self._early.find(hashed)

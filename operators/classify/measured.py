@@ -41,12 +41,13 @@ def measured(
     classes: Mapping[int, Label] | Sequence[Label],
     average_precisions: Mapping[int, float | None] | None = None,
 ) -> Measured | None:
+    """None where there is only one class, with which every answer is right."""
     truths: Counter[int] = Counter()
     given: Counter[int] = Counter()
     for (truth, predicted), count in confusion.items():
         truths[truth] += count
         given[predicted] += count
-    if not (rows := truths.total()):
+    if not (rows := truths.total()) or len(classes) < 2:
         return None
     numbers = sorted(truths | given, key=lambda number: repr(classes[number]))
     right = {number: confusion.get((number, number), 0) for number in numbers}

@@ -142,6 +142,17 @@ def test_chargebacks_alone_are_not_learned_until_the_other_class_is_known():
     assert joiner.learned == [(1, "ok", 0), (3, "fraud", 20), (2, "fraud", 1)]
 
 
+def test_while_the_target_pauses_the_other_class_keeps_pace_with_the_chargebacks():
+    rows = [(0, 1, None), (1, 2, None), (20, 3, None), (30.5, 3, "fraud")]
+    assert Joiner("ok").take(block_of(rows)).learned == [(1, "ok", 0), (3, "fraud", 20)]
+
+
+def test_labels_that_bear_the_day_of_a_backfill_are_not_too_late():
+    block = block_of([(0, 1, None), (1, 2, None), (400, 1, "fraud"), (31.5, 3, None)])
+    block.timestamps[:] = block.timestamps[2]
+    assert Joiner("ok").take(block).learned == [(1, "fraud", 0), (2, "ok", 1)]
+
+
 def test_one_wrong_time_ends_no_records_time():
     block = block_of([(0, 1, None), (400, 2, None), (2, 1, "fraud")])
     block.timestamps[1] = block.timestamps[0]
