@@ -149,11 +149,10 @@ class Mapping:
 
 def _numbers_with_gaps(column: Column, path: str, problems: Problems) -> NDArray[np.float64]:
     """Null, NaN and empty text are gaps, and no problem."""
-    refused: Problems = {}
-    values = cells.numbers(column, path, refused, largest=gleam.MAX_MAGNITUDE, required=True)
-    for row, reason in refused.items():
-        if (cell := column[row]) not in (None, "") and cell == cell:
-            problems.setdefault(row, reason)
+    values = cells.numbers(column, path, problems, largest=gleam.MAX_MAGNITUDE, required=False)
+    if isinstance(column, list) and bool in set(map(type, column)):
+        for row in (row for row, cell in enumerate(column) if isinstance(cell, bool)):
+            problems.setdefault(row, f"field {path!r} is {column[row]}, not a number")
     return values
 
 

@@ -30,9 +30,13 @@ _EMPTY: dict[str, Any] = {
 }
 
 
+def frame(schema_id: int) -> bytes:
+    return b"\0" + schema_id.to_bytes(4, "big")
+
+
 def avro_encoder(message: type[Message], schema_id: int) -> Callable[[Message], bytes]:
     schema = fastavro.parse_schema(avro_schema(message))
-    header = b"\0" + schema_id.to_bytes(4, "big")
+    header = frame(schema_id)
 
     def encode(item: Message) -> bytes:
         body = io.BytesIO()
