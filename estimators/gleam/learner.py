@@ -33,7 +33,7 @@ class Learner:
         self.state = state
         # Rebuilt from the state's model when needed.
         self.scoring: AnyDensity | None = None
-        # How many more values `append` may take.
+        # How many more values are sure to bring neither a tick nor a flush.
         self._quiet = 0
 
     @property
@@ -44,15 +44,9 @@ class Learner:
 
     def append(self, value: float) -> bool:
         """Learns one number, unless a tick or a flush is near. Says whether it did."""
-        if self._quiet <= 0:
-            return False
-        self._quiet -= 1
-        state = self.state
-        state.count += 1
-        state.schedule.values -= 1
-        state.schedule.learnt += 1
-        state.history.pending += _as_bytes(value)
-        return True
+        if is_quiet := self._quiet > 0:
+            self._add(_as_bytes(value), 1, 1)
+        return is_quiet
 
     def learn(self, values: Floats, times: ArrayLike | None) -> None:
         for start, stop in self._stretches(values, times):
@@ -63,6 +57,11 @@ class Learner:
 
     def score_then_learn(self, values: Floats, times: ArrayLike | None) -> Scores:
         runs = []
+        if 0 < len(values) <= self._quiet:
+            runs.append(self._score_run(values))
+            if len(runs[0].outlier) == len(values):
+                return runs[0]
+            values = values[len(runs[0].outlier) :]
         for start, stop in self._stretches(values, times):
             while start < stop:
                 runs.append(self._score_run(values[start : min(stop, start + self._advance())]))
@@ -143,14 +142,18 @@ class Learner:
         state.refusals.age(ticks)
         state.revision += 1
 
-    def _learn(self, values: Floats, seen: int) -> None:
+    def _add(self, data: bytes | memoryview, learnt: int, seen: int) -> None:
         state = self.state
         self._quiet -= seen
         state.count += seen
         state.schedule.values -= seen
-        state.schedule.learnt += len(values)
-        state.history.pending += values.data
-        if state.history.is_full(state.settings):
+        state.schedule.learnt += learnt
+        state.history.pending += data
+
+    def _learn(self, values: Floats, seen: int) -> None:
+        self._add(values.data, len(values), seen)
+        state = self.state
+        if self._quiet < 0 and state.history.is_full(state.settings):
             state.history.flush(state.settings)
             state.revision += 1
 

@@ -5,6 +5,7 @@ radius. Log-likelihoods leave out the constant of the Gaussian.
 """
 
 import math
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -40,6 +41,7 @@ class Mixture(NamedTuple):
     regions: Floats
 
 
+@lru_cache(maxsize=1)  # One fit asks dozens of times.
 def region_penalty(size: float) -> float:
     """What a region must gain, in nats: BIC for small samples, and 70% of it for large ones."""
     log_size = math.log(max(size, 8.0))
@@ -109,7 +111,9 @@ def _score(mixture: Mixture) -> float:
 
 def _joined(regions: Floats, j: int) -> Floats:
     """The mixture with regions `j` and `j + 1` as one of the same mean and variance."""
-    (log_a, log_b), (centre_a, centre_b), (log_radius_a, log_radius_b) = regions[:, j : j + 2]
+    (log_a, log_b), (centre_a, centre_b), (log_radius_a, log_radius_b) = regions[
+        :, j : j + 2
+    ].tolist()
     a, b = math.exp(log_a), math.exp(log_b)
     share, gap = b / (a + b), centre_b - centre_a
     variance = (1 - share) * (math.exp(2 * log_radius_a) + share * gap * gap)
