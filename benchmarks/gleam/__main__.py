@@ -20,6 +20,7 @@ SUITES = {
     "calibration": outliers.calibration,
     "anomalies": outliers.real_anomalies,
     "speed": speed.against_peers,
+    "single": speed.one_value_a_call,
     "streams": speed.by_density,
     "calls": speed.per_call,
     "state": speed.state,

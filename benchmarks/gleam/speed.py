@@ -26,12 +26,40 @@ def _scoring_rate(new: Callable[[], Gleam], x: Floats, repeats: int = 3) -> floa
     return len(x) / seconds(lambda: _in_blocks(new().score_then_learn, x), repeats)
 
 
-def _one_by_one(values: list[float]) -> None:
+def _score_singly(values: list[float]) -> None:
+    estimator = as_in_a_job()
+    for value in values:
+        estimator.score_then_learn([value])
+
+
+def _query_singly(values: list[float]) -> None:
     estimator = Gleam()
     estimator.learn_one(values[0])
     for value in values:
         estimator.p_value(value)
         estimator.learn_one(value)
+
+
+def one_value_a_call(options: Options) -> None:
+    """Scoring and learning one value a call from a stream's start, beside HalfSpaceTrees."""
+    x = densities.PAPER["MIX8"].sample(ONE_BY_ONE, options.seeds[0]).tolist()
+
+    def row(count: int) -> list[object]:
+        few, trees = x[:count], np.nan
+        if options.river_python:
+            trees = count / half_space_trees.run(options.river_python, few)[1]
+        rates = [count / seconds(partial(loop, few), 3) for loop in (_score_singly, _query_singly)]
+        return [count, trees, *(cell for rate in rates for cell in (rate, rate / trees))]
+
+    header = [
+        "Values",
+        "HalfSpaceTrees",
+        "score_then_learn",
+        "Ratio",
+        "p_value, learn_one",
+        "Ratio",
+    ]
+    table("Values a second, one a call", header, map(row, (1000, 10_000, ONE_BY_ONE)))
 
 
 def against_peers(options: Options) -> None:
@@ -56,15 +84,7 @@ def against_peers(options: Options) -> None:
         ),
         ("score_then_learn", _scoring_rate(Gleam, x), "HalfSpaceTrees", trees),
         ("the same, jobs' half-life", _scoring_rate(as_in_a_job, x), "HalfSpaceTrees", trees),
-        (
-            "p_value, learn_one",
-            ONE_BY_ONE / seconds(partial(_one_by_one, few), 1),
-            "HalfSpaceTrees",
-            trees,
-        ),
     ]
-    young = FEATURE_BLOCK / seconds(partial(_one_by_one, few[:FEATURE_BLOCK]), 1)
-    rows.append(("the same, first 10,000 only", young, "HalfSpaceTrees", trees))
     header = ["Work", "Values/s", "Peer", "Its values/s", "Ratio"]
     table("MIX8, in blocks of 10,000", header, ([*row, row[1] / row[3]] for row in rows))
     errors = []
