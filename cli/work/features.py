@@ -27,6 +27,8 @@ _TIME_NAME = re.compile(r"(time(stamp)?|date|(^|[\W_])(ts|at|epoch))([\W_](m?s|n
 _ITEM = re.compile(r"\.\d$")
 # As seconds, the year 2001; a smaller number named "time" is rather a duration.
 _EPOCH = 1e9
+# The day numbers of the years 1995 to 2050.
+_SPREADSHEET_DAYS = (35_000, 55_000)
 # Fewer values than this may all differ by chance.
 _TELLING = 20
 # Shares of a column's values that differ.
@@ -134,7 +136,8 @@ def _why_not(table: Table, name: str) -> str | None:
     values = _numbers(table, name)[: len(sample)]
     if not len(values):
         return None
-    if _TIME_NAME.search(name) and np.median(values) > _EPOCH:
+    are_days = _SPREADSHEET_DAYS[0] < values.min() and values.max() < _SPREADSHEET_DAYS[1]
+    if _TIME_NAME.search(name) and (are_days or np.median(values) > _EPOCH):
         return "a time"
     if _ITEM.search(name) and _are_recent_times(values):
         return "a time"

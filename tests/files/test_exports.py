@@ -8,6 +8,7 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
+from densiflow.cli.work.features import Choices, find_features
 from densiflow.schemas.codecs.envelopes import unwrap
 from densiflow.schemas.codecs.json import decode_json
 from densiflow.schemas.errors import UserError
@@ -234,6 +235,15 @@ def test_words_that_begin_with_a_digit_stay_words():
         {"drive": "2WD", "seat": "3A", "term": "2 years"},
     ]
     assert read(as_csv(cells * 3))[0] == cells * 3
+
+
+def test_times_that_are_numbers_are_no_features():
+    days = [
+        {"date": 45_294.5 + n / 7, "at": [1.7e9 + n, n % 3], "wait time": n * n} for n in range(9)
+    ]
+    with open_table(Path(save("in", as_json_lines([days] * 2))), Reading()) as table:
+        found = find_features(table, Choices(), {})
+    assert found.left_out == {"date": "a time", "at.0": "a time"}
 
 
 def test_several_lists_name_the_option():
