@@ -21,7 +21,7 @@ from densiflow.schemas.density_job import DensityJob
 from densiflow.schemas.job import Job
 
 # A stage reads no topic and leaves checkpoints to your job, so these are never used.
-_UNUSED = {"kafka": {"bootstrap_servers": "unused"}, "state_dir": "unused"}
+_UNUSED = {"name": "unused", "kafka": {"bootstrap_servers": "unused"}, "state_dir": "unused"}
 
 
 def configuration(fields: int = 50) -> Configuration:
@@ -58,7 +58,6 @@ def density_stage(
     job = _job(
         DensityJob,
         outputs,
-        name=name,
         input={"topic": "input", "id": id, "value": value, "each": each, "key": key},
         model=model,
         forecast=forecast,
@@ -67,7 +66,7 @@ def density_stage(
         shards=shards,
         expire_after_seconds=expire_after_seconds,
     )
-    return _messages(job, tables, {"input": rows}, time)
+    return _messages(job, name, tables, {"input": rows}, time)
 
 
 def classify_stage(
@@ -94,7 +93,6 @@ def classify_stage(
     job = _job(
         ClassifyJob,
         ("predictions", "events"),
-        name=name,
         source={"topic": "source", "id": id, "key": key, "label": label},
         target={"topic": "target", "id": id, "key": key},
         features={"numeric": list(numeric), "categorical": list(categorical)},
@@ -102,7 +100,7 @@ def classify_stage(
         shards=shards,
         expire_after_seconds=expire_after_seconds,
     )
-    return _messages(job, tables, {"source": source, "target": target}, time)
+    return _messages(job, name, tables, {"source": source, "target": target}, time)
 
 
 def _job(kind: type[Job], outputs: Sequence[str], **keys: Any) -> Job:
@@ -113,12 +111,16 @@ def _job(kind: type[Job], outputs: Sequence[str], **keys: Any) -> Job:
 
 
 def _messages(
-    job: Job, tables: StreamTableEnvironment, inputs: dict[str, Table], time: str | None
+    job: Job,
+    state_name: str,
+    tables: StreamTableEnvironment,
+    inputs: dict[str, Table],
+    time: str | None,
 ) -> Table:
     feeds = {
         name: feed_of(inputs[name], name, decoder, time) for name, decoder in decoders(job).items()
     }
     streams = by_shard(job, tables, feeds)
-    return graph.messages(job, tables, streams, f"densiflow-{job.name}").select(
+    return graph.messages(job, tables, streams, f"densiflow-{state_name}").select(
         col("topic").alias("output"), col("payload").cast(DataTypes.STRING()).alias("message")
     )

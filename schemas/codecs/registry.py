@@ -4,7 +4,6 @@ import json
 import logging
 import re
 from collections.abc import Callable
-from contextlib import suppress
 from functools import cached_property
 from tempfile import NamedTemporaryFile
 from typing import Any, NamedTuple, TypeVar
@@ -19,6 +18,9 @@ T = TypeVar("T")
 # The registry's own codes for no such subject, version or schema, and for one that it cannot parse.
 _NO_SUCH_SCHEMA = (40401, 40402, 40403, 42201)
 _NO_SUCH_PATH = 404
+# HTTP statuses: not for this user or on this server, and a schema that it will not take.
+_NOT_OFFERED = (403, 404)
+_REFUSED = (409, 422)
 # As in `:.staging:orders-value`. A reference with none is in that of the schema that makes it.
 _CONTEXT = re.compile(r":\.[^:]*:")
 _CLIENT = {"timeout": 5, "max.retries": 2, "retries.wait.ms": 300}
@@ -76,20 +78,23 @@ class Registry:
     def _by_id(self, schema_id: int | UUID, subject: str | None, form: str | None) -> Any:
         what = f"schema with the id {schema_id}"
         if isinstance(schema_id, UUID):
-            return self._find(what, lambda c: c.get_schema_by_guid(str(schema_id), form), True)
+            return self._find(
+                what, lambda c: c.get_schema_by_guid(str(schema_id), form), is_recent=True
+            )
         if schema_id < 0:
             raise NoSchemaError(f"the registry has no {what}")
         return self._find(what, lambda c: c.get_schema(schema_id, subject, form))
 
     def _holder(self, schema_id: int, subject: str | None) -> str | None:
         """A subject that has the schema, with its context. The client drops it from the schema."""
-        what = f"subject of the schema with the id {schema_id}"
-        with suppress(NoSchemaError):
-            found = self._find(
-                what, lambda c: c.get_schema_versions(schema_id, subject, True), True
-            )
-            return found[0].subject if found else subject
-        return subject
+        purpose = f"list the subjects of the schema with the id {schema_id}"
+        try:
+            found = self._call(purpose, lambda c: c.get_schema_versions(schema_id, subject, True))
+        except UserError as error:
+            if _status(error.__cause__) not in _NOT_OFFERED:
+                raise
+            return subject
+        return found[0].subject if found else subject
 
     def _resolve(
         self, schema: Any, parent: str, form: str | None, found: dict[str, str], seen: set[str]
@@ -127,7 +132,7 @@ class Registry:
             return request(self._client)
         except Exception as error:  # The client passes on those of HTTP, TLS and JSON.
             reason = " ".join(str(error).split())[:_MOST_REASON_CHARACTERS] or type(error).__name__
-            refused = getattr(error, "http_status_code", None) in (409, 422)
+            refused = _status(error) in _REFUSED
             fix = (
                 "Give that output another topic, or change the subject's settings."
                 if refused
@@ -151,3 +156,7 @@ class Registry:
             authorities.write(self._authorities)
             authorities.flush()
             return SchemaRegistryClient(settings | {"ssl.ca.location": authorities.name})
+
+
+def _status(error: BaseException | None) -> int | None:
+    return getattr(error, "http_status_code", None)

@@ -11,7 +11,7 @@ from densiflow.schemas.codecs.codec import Codec
 from densiflow.schemas.decoded import DECODED_FEATURES, DECODED_VALUES, Decoded, pack
 from densiflow.schemas.limits import MAX_MESSAGE_BYTES, MAX_OUTPUT_BYTES
 from densiflow.schemas.mapping import Mapping
-from tests.kit.blocks import values
+from tests.kit.blocks import labeled_rows, values
 from tests.kit.malformed import GOOD, KINDS
 
 DENSITY = Decoder(4, Codec(), Mapping(values=["timing.ms"]))
@@ -103,6 +103,16 @@ def test_a_released_part_opens():
     opened = DECODED_VALUES.unpack(released.pack(Decoded(block))).block
     np.testing.assert_equal(msgspec.structs.asdict(opened), msgspec.structs.asdict(block))
     assert DECODED_VALUES.unpack(released.pack(Decoded())) == Decoded()
+
+
+def test_a_released_part_of_features_opens():
+    rows = labeled_rows(20, streams=2)
+    columns = ("ids", "streams", "times", "numbers", "keys", "categories", "labels")
+    old = {name: getattr(rows, name) for name in columns}
+    old |= {"places": np.arange(60).reshape(20, 3), "payloads": None}
+    opened = DECODED_FEATURES.unpack(Format("parcel", 1, dict).pack({"block": old})).block
+    assert opened.labels.tolist() == rows.labels.tolist()
+    assert opened.offsets.tolist() == list(range(2, 60, 3))
 
 
 def test_a_huge_record_gives_a_small_dead_letter():
