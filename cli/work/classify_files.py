@@ -89,7 +89,8 @@ def classify_files(request: Request, reading: Reading, destinations: Destination
         summary = run.finish(found)
     if "model" in destinations.paths:
         names = structs.asdict(features) | {"label": [str(label)]}
-        destinations.write_model(saved_models.pack("classify", model, names, run.main.shard))
+        left = Saved("classify", msgspec.to_builtins(model), names)
+        destinations.write_model(left.packed(run.main.shard))
     destinations.write_report(summary)
     return summary
 

@@ -63,7 +63,8 @@ def describe_health(summary: Summary, stream: str, health: Health) -> None:
     if (uncovered := health.uncovered_share or 0) >= 0.005:
         figures.append(f"{uncovered:.0%} of the target is unlike any labeled row")
     if (size := health.effective_sample_size) is not None:
-        figures.append(f"the weighted source is worth {size:,.0f} rows")
+        rows = sum(health.weight_histogram.counts)
+        figures.append(f"with their weights, {rows:,} labeled rows are worth {size:,.0f}")
     lines = ["; ".join(figures)] * bool(figures)
     if basis := _BASES.get(str(health.mix_basis)):
         shares = listed((f"{share.label!r} {share.value:.2%}" for share in health.class_mix), 6)

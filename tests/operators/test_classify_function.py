@@ -1,7 +1,7 @@
 """The Flink function with no JVM: its state is a dict, and the test moves its clocks."""
 
 import json
-from collections import defaultdict
+from collections import Counter, defaultdict
 from unittest.mock import Mock
 
 import msgspec
@@ -34,14 +34,23 @@ JOB = {
 LABELS = {"topic": "chargebacks", "id": "txn", "label": "kind", "otherwise": False}
 
 
+class KeyedMap:
+    def __init__(self, operator, name):
+        self._operator, self._name = operator, name
+
+    def __getattr__(self, method):
+        return getattr(self._operator.state[self._name, self._operator.get_current_key()], method)
+
+
 class Operator:
-    """Flink's side of one shard. It is the function's context and its timer service."""
+    """Flink's side of one worker. It is the function's context and its timer service."""
 
     def __init__(self, **settings):
         self.job = msgspec.convert(JOB | settings, ClassifyJob)
         self.state, self.written = defaultdict(MemoryStore), defaultdict(list)
         self._timers = defaultdict(set)
-        self._now = self._offset = 0
+        self.answers_by_shard = Counter()
+        self._now = self._offset = self._key = 0
         self.restart()
 
     def restart(self):
@@ -49,7 +58,9 @@ class Operator:
         with pytest.MonkeyPatch.context() as patch:  # Those change the whole process.
             for name in ("use_one_thread", "tune_collector", "skip_state_sampling"):
                 patch.setattr(worker, name, lambda: None)
-            self._function.open(Mock(get_map_state=lambda descriptor: self.state[descriptor.name]))
+            self._function.open(
+                Mock(get_map_state=lambda descriptor: KeyedMap(self, descriptor.name))
+            )
 
     def send(self, name, records, times, topic=None):
         count, self._offset = len(records), self._offset + len(records)
@@ -62,7 +73,7 @@ class Operator:
             same(topic or self.job.inputs[name].topics[0], count),
             same(None, count),
         )
-        for part in decoders(self.job)[name](kafka).values():
+        for self._key, part in decoders(self.job)[name](kafka).items():
             self._write(self._function.process_element1(DECODED_FEATURES.pack(part), self))
 
     def move_watermark(self, time):
@@ -81,7 +92,7 @@ class Operator:
         return [(message["id"], message["status"]) for message in self.written["predictions"]]
 
     def get_current_key(self):
-        return 0
+        return self._key
 
     def timer_service(self):
         return self
@@ -96,20 +107,22 @@ class Operator:
         return self._now
 
     def register_event_time_timer(self, time):
-        self._timers[TimeDomain.EVENT_TIME].add(time)
+        self._timers[TimeDomain.EVENT_TIME].add((time, self._key))
 
     def register_processing_time_timer(self, time):
-        self._timers[TimeDomain.PROCESSING_TIME].add(time)
+        self._timers[TimeDomain.PROCESSING_TIME].add((time, self._key))
 
     def _fire(self, domain, until):
         self._domain, timers = domain, self._timers[domain]
-        while timers and (time := min(timers)) <= until:
-            timers.remove(time)
+        while timers and min(timers)[0] <= until:
+            time, self._key = min(timers)
+            timers.remove((time, self._key))
             self._write(self._function.on_timer(time, self))
 
     def _write(self, rows):
         for topic, pairs in rows:
             self.written[topic] += [json.loads(value) for _, value in pairs]
+            self.answers_by_shard[self._key] += len(pairs) * (topic == "predictions")
 
 
 def labeled(count):
@@ -180,12 +193,28 @@ def test_labels_without_a_key_find_their_pair_and_a_backfill_keeps_its_records()
     assert learned == [(3, "b", False, START), (1, "a", False, START), (2, "a", True, START)]
 
 
+def test_replicas_share_the_target_and_each_learns_the_whole_source():
+    def written(**settings):
+        operator = Operator(shards=8, **settings)
+        operator.send("source", labeled(60), 0)
+        operator.send("target", payments(*range(400)), 1)
+        operator.end_input()
+        return operator
+
+    one, four = written(), written(replicas=4)
+    assert sorted(four.answers()) == one.answers()
+    assert {prediction["label"] for prediction in four.written["predictions"]} == {True}
+    assert four.written["weighted"] == one.written["weighted"]
+    assert [shard // 2 for shard in sorted(four.answers_by_shard)] == [0, 1, 2, 3]
+    assert all(90 < count < 110 for count in four.answers_by_shard.values())
+
+
 def test_an_idle_pair_is_forgotten_with_its_held_records():
     operator = Operator(labels=LABELS | {"key": "shop"}, expire_after_seconds=4)
     operator.send("source", labeled(60), 0)
     operator.send("target", payments(1), 1)
     operator.move_watermark(1)
     operator.wait(3)
-    assert {"model/a", "ledger/a"} <= operator.state["data"].keys()
+    assert {"model/a", "ledger/a"} <= operator.state["data", 0].keys()
     operator.wait(4)
-    assert not [key for key in operator.state["data"] if key.endswith("/a")]
+    assert not [key for key in operator.state["data", 0] if key.endswith("/a")]
