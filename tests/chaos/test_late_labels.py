@@ -10,73 +10,97 @@ import numpy as np
 from densiflow.estimators import Fusion
 from densiflow.jobs.embedded import processes
 from densiflow.operators.classify.ledger import DAY_MS
-from tests.kit.classify_case import LateLabelsCase, payments
+from tests.kit.classify_case import ClassifyCase, payments
 from tests.kit.flink import is_python_worker
 from tests.kit.waiting import wait_for
 
 RECORDS = int(os.environ.get("LATE_LABELS_RECORDS", "1000000"))
+DAYS = 150
+PARTS = 10
+# Each stands for a hundredth of the input, since every record is also learned.
+STATUSES = 100
 
 
-class EveryLabel(LateLabelsCase):
+class LateLabels(ClassifyCase):
     """Each record gets a label, which is the most work for the join."""
 
-    days = 150
+    def __init__(self, *arguments, **settings):
+        super().__init__(*arguments, **settings)
+        self.start_ms -= DAYS * DAY_MS
+        self.features, self.is_fraud, *days = payments(RECORDS, DAYS, width=self.width)
+        # Of the records, and then of their labels.
+        self.times = self.start_ms + (np.concatenate(days) * DAY_MS).astype(np.int64)
+        self.parts = np.array_split(np.argsort(self.times, kind="stable"), PARTS)
 
     def defaults(self):
-        settings = super().defaults()
-        del settings["labels"]["otherwise"]
-        return settings | {"model": {"status_every": RECORDS // 50}}
+        return super().defaults() | {
+            "source": None,
+            "target": {"topic": f"{self.name}-target", "id": "txn"},
+            "labels": {"topic": f"{self.name}-labels", "id": "txn", "label": "fraud"},
+            "features": {"numeric": [f"x{j}" for j in range(self.width)]},
+            "model": {"status_every": 2 * RECORDS // STATUSES},
+        }
 
+    def feed_part(self, part):
+        for place in self.parts[part].tolist():
+            row = place % RECORDS
+            at = {"timestamp": int(self.times[place]), "partition": row % self.partitions}
+            if place < RECORDS:
+                cells = zip(self.job.features.numeric, self.features[row].tolist(), strict=True)
+                self.send("target", dict(cells, txn=row), "predictions", **at)
+            else:
+                self.send("labels", {"txn": row, "fraud": bool(self.is_fraud[row])}, None, **at)
+        self.flush()
+        self.rows = (int(self.times.max()) - self.start_ms) // self.step_ms + 1
 
-def joined_beforehand(case):
-    """The library's labels, given each record's features again with its label, when that comes."""
-    features, is_fraud, days, label_days = payments(RECORDS, case.days, width=case.width)
-    times = case.start_ms + (np.r_[days, label_days] * DAY_MS).astype(np.int64)
-    model, labels = Fusion.from_settings(case.job.model, case.job.features.numeric), []
-    for part in np.array_split(np.argsort(times, kind="stable"), 50):
-        rows = part % RECORDS
-        labels += model.replay(
-            features[rows], is_fraud[rows], part >= RECORDS, times[rows] / 1000
-        ).labels
-    return labels
+    def healths(self):
+        return [event["health"] for event in self.read("events") if event["health"]]
+
+    def joined_beforehand(self):
+        """The library's labels, given each record's features again when its label comes."""
+        model, labels = Fusion.from_settings(self.job.model, self.job.features.numeric), []
+        for part in self.parts:
+            rows = part % RECORDS
+            given = self.features[rows], self.is_fraud[rows], part >= RECORDS
+            labels += model.replay(*given, self.times[rows] / 1000).labels
+        return labels
 
 
 def test_each_record_is_answered_once_and_as_well_as_with_joined_labels(make_case):
-    # The cache holds a tenth of the records that wait for their labels.
-    case = make_case(EveryLabel, checkpoint_seconds=5, cache_mb=64)
-    is_fraud = case.feed_all(RECORDS)
-    case.finish()
-    megabytes = {}
+    # The cache holds about a tenth of the records that wait for their labels.
+    case, megabytes = make_case(LateLabels, cache_mb=64), []
 
-    def run_until(share, run):
-        def reached():
-            assert run.process.poll() is None, run.said
-            # Each status stands for a hundredth of the input.
-            done = sum(event["kind"] == "status" for event in case.read("events")) / 100
-            workers = filter(is_python_worker, processes.family(run.process.pid))
-            if sizes := [worker.memory_info().rss >> 20 for worker in workers]:
-                megabytes[done] = max(sizes)
-            return done >= share
+    def workers(run):
+        return list(filter(is_python_worker, processes.family(run.process.pid)))
 
-        wait_for(reached, lambda: f"{share:.0%} of the input: {run.said}", 900)
+    def work_through(parts, run):
+        for part in parts:
+            case.feed_part(part)
+            if part == PARTS - 1:
+                case.finish()
+            # A part's last rows wait for the watermark of the next.
+            due = (part + 1) * STATUSES // PARTS - 1
+            wait_for(lambda due=due: len(case.healths()) >= due, lambda: run.said, 600)
+            megabytes.append(max(worker.memory_info().rss for worker in workers(run)) >> 20)
 
     with case.run() as run:
-        run_until(0.15, run)
+        work_through([0, 1], run)
+        case.feed_part(2)
         run.process.kill()
     with case.run() as run:
-        run_until(0.3, run)
-        for worker in filter(is_python_worker, processes.family(run.process.pid)):
+        work_through([3], run)
+        case.feed_part(4)
+        for worker in workers(run):
             worker.kill()
-        run_until(0.99, run)
-        case.wait_for_answers(run, seconds=900)
+        work_through(range(5, PARTS), run)
+        case.wait_for_answers(run, seconds=600)
 
     case.assert_answered_once()
     found = [p["label"] for p in sorted(case.read("predictions"), key=lambda p: p["id"])]
-    ours, joined = (np.mean(np.equal(x, is_fraud)) for x in (found, joined_beforehand(case)))
-    health = [event["health"] for event in case.read("events") if event["health"]][-1]
+    ours, joined = (np.mean(np.equal(x, case.is_fraud)) for x in (found, case.joined_beforehand()))
+    counts = case.healths()[-1]["labels"]
     print(f"\n{RECORDS:,} records: {ours:.3%} right, and {joined:.3%} with the labels joined")
-    print(f"last status: {health['labels']}; the largest worker in MB: {megabytes}")
+    print(f"The last status: {counts}\nThe largest worker, in MB, after each part: {megabytes}")
     assert abs(ours - joined) <= 0.002
-    assert health["labels"]["too_late"] == health["labels"]["refused"] == 0
-    halfway = max(size for done, size in megabytes.items() if done <= 0.65)
-    assert max(megabytes.values()) < 1.1 * halfway
+    assert counts["too_late"] == counts["refused"] == 0
+    assert megabytes[-1] < 1.1 * megabytes[-4]

@@ -4,7 +4,6 @@ import time
 
 import numpy as np
 
-from densiflow.operators.classify.ledger import DAY_MS
 from densiflow.operators.classify.pages import PageCache, Pages
 from densiflow.operators.classify.predictions import ClassifyOutput
 from densiflow.operators.classify.shard_step import ShardStep
@@ -120,41 +119,3 @@ class ClassifyCase(Case):
         shard_step = ShardStep.of_job(job, step, fresh_pages())
         shard_step.process(rows[np.array([place[-1] for place in order])], output)
         return output
-
-
-class LateLabelsCase(ClassifyCase):
-    """Payments, and their labels by id up to 30 days later. With `otherwise`, only the frauds'."""
-
-    days = 90
-
-    def __init__(self, *arguments, **settings):
-        super().__init__(*arguments, **settings)
-        self.start_ms -= (self.days + 30) * DAY_MS
-
-    def defaults(self):
-        labels = {"topic": f"{self.name}-labels", "id": "txn", "label": "fraud", "otherwise": False}
-        return super().defaults() | {
-            "source": None,
-            "target": {"topic": f"{self.name}-target", "id": "txn"},
-            "labels": labels,
-            "features": {"numeric": [f"x{j}" for j in range(self.width)]},
-        }
-
-    def feed_all(self, count):
-        """Gives which payments are fraud."""
-        features, is_fraud, times, label_times = payments(count, self.days, width=self.width)
-        names, otherwise = self.job.features.numeric, self.job.labels.otherwise
-        for row, x in enumerate(features):
-            record = dict(zip(names, x.tolist(), strict=True)) | {"txn": row}
-            self._send_at("target", record, "predictions", times[row])
-        for row in np.argsort(label_times).tolist():
-            if (label := bool(is_fraud[row])) != otherwise:
-                self._send_at("labels", {"txn": row, "fraud": label}, None, label_times[row])
-        self.rows = (self.days + 30) * DAY_MS // self.step_ms
-        return is_fraud
-
-    def _send_at(self, name, record, answer, day):
-        timestamp, partition = self.start_ms + int(day * DAY_MS), record["txn"] % self.partitions
-        key = f"order-{record['txn']}"
-        self.send(name, record, answer, timestamp=timestamp, partition=partition, key=key)
-        self.producer.poll(0)

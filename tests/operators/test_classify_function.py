@@ -73,7 +73,8 @@ class Operator:
             same(topic or self.job.inputs[name].topics[0], count),
             same(None, count),
         )
-        for self._key, part in decoders(self.job)[name](kafka).items():
+        for shard, part in decoders(self.job)[name](kafka).items():
+            self._key = shard
             self._write(self._function.process_element1(DECODED_FEATURES.pack(part), self))
 
     def move_watermark(self, time):
