@@ -26,7 +26,9 @@ def feed(
     key: Annotated[
         list[str] | None, column_option("The Kafka key. Repeatable. Without one, one partition.")
     ] = None,
-    time: Annotated[str | None, column_option("The Kafka timestamp. Unset: the clock.")] = None,
+    time: Annotated[
+        str | None, column_option("The Kafka timestamp, and the order. Unset: the clock.")
+    ] = None,
     text: Annotated[
         list[str] | None, column_option("Send this column as text. Repeatable.")
     ] = None,
@@ -35,7 +37,7 @@ def feed(
     ] = None,
     reading: Given,
 ) -> None:
-    """Send each row of a file to a Kafka topic as a JSON object, in order."""
+    """Send each row of a file to a Kafka topic as a JSON object, in time or file order."""
     from densiflow.cli.work.feed import feed_file
     from densiflow.tables.records import Fields
 

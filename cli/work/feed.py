@@ -2,24 +2,25 @@
 
 import re
 from collections.abc import Iterator
+from contextlib import closing
 from datetime import UTC, datetime
 from pathlib import Path
-from tempfile import TemporaryFile
-from typing import IO, Any
+from typing import Any
 
 import numpy as np
+import pyarrow as pa
 from confluent_kafka import KafkaException
-from msgspec import Struct
 
 from densiflow.cli.work.summary import Skipped, Summary, counted, with_progress
-from densiflow.estimators.stored import Format
 from densiflow.jobs.kafka.topics import REQUEST_SECONDS, Cluster
 from densiflow.operators.clock import in_future, now_ms
 from densiflow.schemas.errors import UserError
 from densiflow.schemas.kafka_section import Kafka
+from densiflow.tables.batch import as_array
 from densiflow.tables.formats import open_table
+from densiflow.tables.ordering import Sorter
 from densiflow.tables.reading import Reading
-from densiflow.tables.records import MAX_RECORD_BYTES, Fields, RecordReader
+from densiflow.tables.records import MAX_RECORD_BYTES, Fields, Outgoing, RecordReader
 from densiflow.tables.table import Table
 
 # The least that a record must have left of its topic's retention, for a job to get to it.
@@ -28,41 +29,36 @@ _ANY_PARTITION = -1
 _KEYLESS_PARTITION = 0
 # Kafka's client takes a timestamp of 0 to mean the clock, and has none that is earlier.
 _CLOCK, _EARLIEST = 0, 1
-_LENGTH_BYTES = 4
-
-
-class _Page(Struct):
-    keys: list[bytes | None]
-    values: list[bytes]
-    timestamps: list[int]
-
-
-_PAGE = Format("page", 1, _Page)
 
 
 class _Outbox:
-    """The records on disk. The whole file is read first, so that a fault in it sends nothing."""
+    """The whole file is read first, so that a fault in it sends nothing, and times are in order."""
 
-    def __init__(self, file: IO[bytes]) -> None:
-        self._file = file
+    def __init__(self) -> None:
+        self._sorter = Sorter()
         self.oldest = np.inf
         self.sent = self.future = self.before_1970 = 0
 
-    def add(self, keys: list[bytes | None], values: list[bytes], times: Any) -> None:
+    def add(self, records: Outgoing) -> None:
+        times = records.times
         by_clock = np.isnan(times) | in_future(times)
         self.future += int(in_future(times).sum())
         self.before_1970 += int((times < 0).sum())
         self.oldest = min(self.oldest, times[~by_clock].min(initial=np.inf))
-        timestamps = np.where(by_clock, _CLOCK, np.maximum(times, _EARLIEST)).astype(np.int64)
-        page = _PAGE.pack(_Page(keys, values, timestamps.tolist()))
-        self._file.write(len(page).to_bytes(_LENGTH_BYTES) + page)
+        columns = {
+            "key": pa.array(records.keys, pa.binary()),
+            "value": pa.array(records.values, pa.binary()),
+            "timestamp": np.where(by_clock, _CLOCK, np.maximum(times, _EARLIEST)).astype(np.int64),
+        }
+        self._sorter.add(pa.table(columns), np.nan_to_num(times))
 
-    def pages(self) -> Iterator[_Page]:
-        self._file.seek(0)
-        while length := self._file.read(_LENGTH_BYTES):
-            page = _PAGE.unpack(self._file.read(int.from_bytes(length)))
-            yield page
-            self.sent += len(page.values)
+    def pages(self) -> Iterator[Iterator[tuple[bytes | None, bytes, int]]]:
+        for page, _ in self._sorter.sorted():
+            yield zip(*(as_array(column).tolist() for column in page.columns), strict=True)
+            self.sent += len(page)
+
+    def close(self) -> None:
+        self._sorter.close()
 
 
 def feed_file(
@@ -77,13 +73,13 @@ def feed_file(
     time = fields.time
     with (
         open_table(paths, reading, filter(None, [*fields.keys, time])) as table,
-        TemporaryFile() as file,
+        closing(_Outbox()) as outbox,
     ):
         reader = RecordReader(table, fields)
         cluster = Cluster(kafka)
-        outbox, skipped = _Outbox(file), Skipped(table)
+        skipped = Skipped(table)
         for records in with_progress(reader, table.name, lambda: table.share_read):
-            outbox.add(records.keys, records.values, records.times)
+            outbox.add(records)
             skipped.add(records.refused, len(records.values))
         skipped.require_rows()
         summary = Summary()
@@ -146,7 +142,7 @@ def _send(cluster: Cluster, topic: str, outbox: _Outbox, total: int) -> None:
     producer = cluster.producer(**settings)
     for page in with_progress(outbox.pages(), "Sending", lambda: outbox.sent / total):
         try:
-            for key, value, timestamp in zip(page.keys, page.values, page.timestamps, strict=True):
+            for key, value, timestamp in page:
                 partition = _ANY_PARTITION if key else _KEYLESS_PARTITION
                 producer.produce(topic, value, key, partition, timestamp=timestamp)
             producer.flush()

@@ -97,8 +97,10 @@ def test_a_job_from_a_file_reads_what_the_file_command_reads(to_topic, fed):
     )
     run(f"density in.csv --value {shlex.quote('Total (ms) #')} {options} -o o.jsonl")
     block = part.block
+    scores = sorted(messages("o.jsonl"), key=lambda score: score["time"])
+    assert scores != messages("o.jsonl")
     assert list(zip(block.streams, block.times, block.numbers[:, 0], strict=True)) == [
-        (score["stream"], score["time"], score["value"]) for score in messages("o.jsonl")
+        (score["stream"], score["time"], score["value"]) for score in scores
     ]
     assert sum(len(each.dead_letters) for each in [part, *others]) == 1
 
