@@ -9,7 +9,8 @@ public class Forest {
         while (lines.hasNextLine()) {
             ThresholdedRandomCutForest forest = ThresholdedRandomCutForest.builder()
                 .dimensions(8).shingleSize(8).internalShinglingEnabled(true).numberOfTrees(50)
-                .anomalyRate(0.005).transformMethod(TransformMethod.NORMALIZE).randomSeed(0).build();
+                .anomalyRate(0.005).transformMethod(TransformMethod.NORMALIZE).autoAdjust(true)
+                .randomSeed(0).build();
             String[] values = lines.nextLine().split(" ");
             for (int row = 0; row < values.length; row++) {
                 double[] point = {Double.parseDouble(values[row])};

@@ -1,101 +1,282 @@
 """Many streams, a row each, scored a block at a time."""
 
+from collections import defaultdict
+from typing import TYPE_CHECKING
+
 import msgspec
 import numpy as np
 from numpy.typing import ArrayLike
 
 from densiflow.estimators.gleam.gleam import Gleam
-from densiflow.estimators.gleam.inputs import as_values
-from densiflow.estimators.gleam.numerics import Floats, Indices, Mask
+from densiflow.estimators.gleam.inputs import as_floats, as_values
+from densiflow.estimators.gleam.numerics import Floats, Indices
 from densiflow.estimators.gleam.parts import AnyDensity
+from densiflow.estimators.gleam.schedule import warm_up
+from densiflow.estimators.gleam.scores import warming_up
+from densiflow.estimators.monitor import shapes
+from densiflow.estimators.monitor.joint import Block, Joint
+from densiflow.estimators.monitor.lanes import Lanes, Owned
 from densiflow.estimators.monitor.results import Alert, MonitorScores, Range, Season
+from densiflow.estimators.monitor.saved import FIELDS, MONITORS, Saved, SavedJoint
 from densiflow.estimators.monitor.settings import MonitorSettings
+from densiflow.estimators.monitor.steps.layout import STREAM
+from densiflow.estimators.monitor.steps.records import Records
+
+if TYPE_CHECKING:
+    from densiflow.estimators.monitor.monitor import Monitor
 
 
 class Monitors:
-    """Streams that share their settings and number of dimensions."""
+    """Streams that share their settings and number of dimensions.
+
+    In one dimension, with forecasts, a block costs the same however many streams are in it.
+    Otherwise each stream in a block also costs a few calls of its `Gleam`.
+    """
 
     def __init__(self, settings: MonitorSettings, dimensions: int = 1) -> None:
         self.settings, self.dimensions = settings, dimensions
-        self._gleams: list[Gleam] = []
+        self._lanes = Lanes(settings, fits=dimensions == 1 and settings.forecasts)
+        self._joints: dict[int, Joint] = {}
+        self._joint_bytes = 0
+        # The rows ever given out, and those of them that are free again.
+        self._size = 0
+        self._free: list[int] = []
 
     @classmethod
     def from_bytes(cls, data: bytes) -> "Monitors":
         """The saved streams in rows 0, 1, 2..., under the settings that they were saved with."""
-        layout = tuple[MonitorSettings, int, list[bytes]]
-        settings, dimensions, gleams = msgspec.msgpack.decode(data, type=layout)
-        monitors = cls(settings, dimensions)
-        monitors._gleams = list(map(Gleam.from_bytes, gleams))
+        saved = MONITORS.unpack(data)
+        monitors, streams = (
+            cls(saved.settings, saved.dimensions),
+            np.frombuffer(saved.streams, STREAM),
+        )
+        lanes = monitors._lanes_of(monitors.add(len(streams) // saved.dimensions))
+        monitors._lanes.put(lanes, streams, {part.lane: Owned.opened(part) for part in saved.lanes})
+        for part in saved.joints:
+            errors = Gleam.from_bytes(part.errors) if part.errors else None
+            monitors._keep(part.row, Joint(Gleam.from_bytes(part.values), errors, part.course))
         return monitors
 
     def to_bytes(self, rows: Indices) -> bytes:
-        gleams = [self._gleams[row].to_bytes() for row in rows]
-        return msgspec.msgpack.encode((self.settings, self.dimensions, gleams))
+        streams, owned = self._lanes.get(self._lanes_of(rows))
+        joints = [
+            SavedJoint(
+                place,
+                joint.values.to_bytes(),
+                joint.errors.to_bytes() if joint.errors else b"",
+                joint.course,
+            )
+            for place, row in enumerate(rows.tolist())
+            if (joint := self._joints.get(row))
+        ]
+        lanes = [part.saved(lane) for lane, part in owned.items()]
+        return MONITORS.pack(
+            Saved(self.settings, self.dimensions, FIELDS, streams.tobytes(), lanes, joints)
+        )
 
     @property
     def nbytes(self) -> int:
-        return sum(gleam.nbytes for gleam in self._gleams)
+        """An estimate of the memory that the streams hold."""
+        rows = (self._size - len(self._free)) * self.dimensions * STREAM.itemsize
+        return rows + self._lanes.owned_bytes + self._joint_bytes
 
     def add(self, count: int) -> Indices:
-        self._gleams += [Gleam.from_settings(self.settings.model) for _ in range(count)]
-        return np.arange(len(self._gleams) - count, len(self._gleams))
-
-    def adopt(self, gleam: Gleam) -> int:
-        gleam.retune(self.settings.model)
-        self._gleams.append(gleam)
-        return len(self._gleams) - 1
-
-    def extend(self, other: "Monitors") -> Indices:
-        other.retune(self.settings)
-        return np.array([self.adopt(gleam) for gleam in other._gleams], np.int64)
+        """Rows for this many new streams."""
+        kept = max(len(self._free) - count, 0)
+        reused, self._free[kept:] = self._free[kept:], []
+        first, self._size = self._size, self._size + count - len(reused)
+        self._lanes.reserve(self._size * self.dimensions)
+        return np.array([*reused, *range(first, self._size)], np.int64)
 
     def free(self, rows: Indices) -> None:
-        for row in rows:
-            self._gleams[row] = Gleam.from_settings(self.settings.model)
+        """Forgets these streams. `add` gives their rows out again."""
+        self._clear(rows)
+        self._free += rows.tolist()
+
+    def adopt(self, estimator: "Gleam | Monitor") -> int:
+        """The row of a copy of a monitor, or of a stream that starts from a `Gleam`'s density."""
+        if not isinstance(estimator, Gleam):
+            return int(self.extend(Monitors.from_bytes(estimator.to_bytes()))[0])
+        self._check_fit(estimator.settings.fixed(), estimator.dimensions or self.dimensions)
+        row = int(self.add(1)[0])
+        self._start_from(row, Gleam.from_bytes(estimator.to_bytes()), estimator.count)
+        return row
+
+    def monitor(self, row: int) -> "Monitor":
+        """A copy of one stream."""
+        from densiflow.estimators.monitor.monitor import Monitor
+
+        return Monitor.from_bytes(self.to_bytes(np.array([row])))
+
+    def extend(self, other: "Monitors") -> Indices:
+        """Moves in all rows of `other`, which must not be used again. Returns their new rows."""
+        theirs = np.arange(other._size)
+        if not other.counts(theirs).any():
+            return self.add(len(theirs))
+        self._check_fit(other.settings.model.fixed(), other.dimensions)
+        other.retune(self.settings)
+        rows = self.add(len(theirs))
+        self._lanes.put(self._lanes_of(rows), *other._lanes.get(other._lanes_of(theirs)))
+        for row, joint in other._joints.items():
+            self._keep(int(rows[row]), joint)
+        return rows
 
     def retune(self, settings: MonitorSettings) -> None:
-        for gleam in self._gleams:
-            gleam.retune(settings.model)
+        """Adopts new settings, whose model must agree with the old on all that is `fixed()`.
+
+        Switching `forecast` keeps only each stream's count and the density of its values.
+        """
+        if settings == self.settings:
+            return
+        self._check_fit(settings.model.fixed(), self.dimensions)
+        rows = np.arange(self._size if settings.forecasts != self.settings.forecasts else 0)
+        counts = self.counts(rows).tolist()
+        gleams = {row: self._gleam(row) for row, count in enumerate(counts) if count}
+        counters = self._lanes.streams["counter"]["is_counter"][self._lanes_of(rows)]
+        of_rates = counters.reshape(-1, self.dimensions).any(axis=1) & self.settings.forecasts
+        self._clear(rows)
         self.settings = settings
+        self._lanes.retune(settings, fits=self.dimensions == 1 and settings.forecasts)
+        for row, gleam in gleams.items():
+            self._start_from(
+                row, Gleam.from_settings(settings.model) if of_rates[row] else gleam, counts[row]
+            )
 
     def score_then_learn(
         self, rows: Indices, x: ArrayLike, times: Floats | None = None
     ) -> MonitorScores:
+        """Takes each value as the next of the stream in its row. A time may be NaN, for none."""
         values = as_values(x, self.dimensions)
-        n = len(values)
-        columns = np.empty(n), np.empty(n), np.empty(n, bool), values * 0, np.empty(n, np.int8)
-        for row in np.unique(rows):
-            own = np.flatnonzero(rows == row)
-            when = np.zeros(len(own)) if times is None else np.nan_to_num(times[own])
-            scores = self._gleams[row].score_then_learn(values[own], when)
-            for column, part in zip(columns, scores, strict=True):
-                column[own] = part
-        mode = columns[3]
-        return MonitorScores(*columns, mode, mode, mode, mode * np.nan, np.zeros(n, np.uint8), [])
+        seconds = np.full(len(values), np.nan) if times is None else np.array(times, np.float64)
+        rows = np.array(rows, np.int64)
+        if not rows.shape == seconds.shape == (len(values),):
+            raise ValueError(f"there must be one row and one time for each of {len(values)} values")
+        if len(rows) and not 0 <= rows.min() <= rows.max() < self._size:
+            raise ValueError(f"rows must be ones that `add` gave out, which are under {self._size}")
+        return self.take(rows, values, seconds)
+
+    def take(self, rows: Indices, values: Floats, times: Floats) -> MonitorScores:
+        """`score_then_learn`, for arrays that are known to be right."""
+        if self.dimensions > 1:
+            return self._take_jointly(rows, values.reshape(-1, self.dimensions), times)
+        scores, alerts = self._lanes.advance(rows, values, times)
+        result = _columns(scores, np.zeros(len(rows), np.uint8), alerts)
+        if not self._lanes.fits:
+            self._by_stream(rows, Block(values, times, scores, {}, result))
+        return result
 
     def counts(self, rows: Indices) -> Indices:
-        return np.array([self._gleams[row].count for row in rows], np.int64)
-
-    def alerting(self, rows: Indices) -> Mask:
-        return np.zeros(len(rows), bool)
+        counts: Indices = self._lanes.streams["count"][rows * self.dimensions]
+        return counts
 
     def scoring_density(self, row: int) -> AnyDensity | None:
-        return self._gleams[row].scoring_density
+        """The latest fit of the stream's values, or None while warming up. Changes no state."""
+        if joint := self._joints.get(row):
+            return joint.values.scoring_density
+        if density := self._lanes.fitted_density(row):
+            return density
+        gleam = self._gleam(row)
+        return gleam.refit() if gleam.count >= warm_up(self.settings.model) else None
 
     def density(self, row: int) -> AnyDensity:
-        return self._gleams[row].density
+        """A full fit of the values that the stream remembers. Changes no state."""
+        return self._gleam(row).density
 
     def expected_range(self, row: int, times: ArrayLike) -> Range:
-        return Range(*np.full((3, np.size(times)), np.nan))
+        """The baseline at each time, and its range. All are NaN while warming up."""
+        seconds = as_floats(times, "times").ravel()
+        scores = [self._lanes.look_ahead(lane, seconds) for lane in self._lanes_of(np.array([row]))]
+        columns = np.array([[part[name] for part in scores] for name in Range._fields])
+        return Range(*(columns[:, 0] if self.dimensions == 1 else columns.transpose(0, 2, 1)))
 
     def seasons(self, row: int) -> list[Season]:
-        return []
+        """The daily and weekly shapes that the stream has shown."""
+        lanes = self._lanes_of(np.array([row])).tolist()
+        return [
+            season for j, lane in enumerate(lanes) for season in shapes.of(self._lanes, lane, j)
+        ]
 
-    def patience(self, rows: Indices) -> Floats:
-        return np.full(len(rows), np.inf)
+    def _lanes_of(self, rows: Indices) -> Indices:
+        return np.ravel(rows[:, None] * self.dimensions + np.arange(self.dimensions))
 
-    def last_times(self, rows: Indices) -> Floats:
-        return np.full(len(rows), np.nan)
+    def _take_jointly(self, rows: Indices, values: Floats, times: Floats) -> MonitorScores:
+        dimensions = self.dimensions
+        scores, alerts = self._lanes.advance(
+            self._lanes_of(rows), values.ravel(), times.repeat(dimensions)
+        )
+        scores = scores.reshape(values.shape)
+        by_index = defaultdict(list)
+        for alert in alerts:
+            by_index[alert.index // dimensions].append(
+                msgspec.structs.replace(alert, dimension=alert.index % dimensions)
+            )
+        at_fault = np.abs(scores["error"]).argmax(axis=1).astype(np.uint8)
+        joint = warming_up(values)
+        result = _columns(scores, at_fault, [])._replace(**joint._asdict())
+        self._by_stream(rows, Block(values, times, scores, by_index, result))
+        result.alerts.sort(key=lambda alert: alert.index)
+        return result
 
-    def open_silence(self, rows: Indices, now: float) -> list[Alert]:
-        return []
+    def _by_stream(self, rows: Indices, block: Block) -> None:
+        order = rows.argsort(kind="stable")
+        for own in np.split(order, np.flatnonzero(np.diff(rows[order])) + 1) if len(rows) else ():
+            row = int(rows[own[0]])
+            joint = self._drop(row) or Joint(Gleam.from_settings(self.settings.model))
+            joint.take(self.settings, row, block, own)
+            self._keep(row, joint)
+
+    def _gleam(self, row: int) -> Gleam:
+        """An estimator of all the stream's values so far, which the caller must not teach."""
+        if self._lanes.fits:
+            return self._lanes.with_waiting(row)
+        joint = self._joints.get(row)
+        return joint.values if joint else Gleam.from_settings(self.settings.model)
+
+    def _start_from(self, row: int, gleam: Gleam, count: int) -> None:
+        gleam.retune(self.settings.model)
+        self._lanes.streams["count"][self._lanes_of(np.array([row]))] = count
+        if self._lanes.fits:
+            self._lanes.adopt(row, gleam)
+        else:
+            self._keep(row, Joint(gleam))
+
+    def _check_fit(self, fixed: dict[str, object], dimensions: int) -> None:
+        if dimensions != self.dimensions:
+            raise ValueError(f"these streams have {self.dimensions} dimensions, not {dimensions}")
+        for name, value in self.settings.model.fixed().items():
+            if fixed[name] != value:
+                raise ValueError(
+                    f"{name} cannot change under saved state: {value!r} and {fixed[name]!r}"
+                )
+
+    def _clear(self, rows: Indices) -> None:
+        self._lanes.clear(self._lanes_of(rows))
+        for row in self._joints.keys() & rows.tolist():
+            self._drop(row)
+
+    def _keep(self, row: int, joint: Joint) -> None:
+        self._joints[row], joint.counted_bytes = joint, joint.nbytes
+        self._joint_bytes += joint.counted_bytes
+
+    def _drop(self, row: int) -> Joint | None:
+        joint = self._joints.pop(row, None)
+        self._joint_bytes -= joint.counted_bytes if joint else 0
+        return joint
+
+
+def _columns(
+    scores: Records, dimension: np.typing.NDArray[np.uint8], alerts: list[Alert]
+) -> MonitorScores:
+    return MonitorScores(
+        scores["density"],
+        scores["p_value"],
+        scores["outlier"],
+        scores["mode"],
+        scores["side"],
+        scores["expected"],
+        scores["low"],
+        scores["high"],
+        scores["rate"],
+        dimension,
+        alerts,
+    )

@@ -1,28 +1,33 @@
 """What a monitor says about values, incidents and seasons."""
 
+from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
 import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
+# Only a job can tell silence, since no value comes to decide it.
 Kind = Literal["spike", "departure", "distribution", "frozen", "silence"]
 Point = float | list[float]
 
 
-class MovedQuantile(NamedTuple):
+class MovedQuantile(msgspec.Struct, frozen=True):
     """Where the quantile `q` of the latest values lies, and where it used to."""
 
     q: float
     value: float
     expected: float
 
+    def __iter__(self) -> Iterator[float]:
+        return iter(msgspec.structs.astuple(self))
+
 
 class Alert(msgspec.Struct, frozen=True, kw_only=True):
     """An incident opens or closes. Times are in seconds, and None if the stream has none."""
 
-    # The place in its call of the value that decided it. None when silence opens.
-    index: int | None
+    # The place in its call of the value that decided it.
+    index: int
     # The stream's row in a `Monitors`.
     row: int
     time: float | None
@@ -31,9 +36,11 @@ class Alert(msgspec.Struct, frozen=True, kw_only=True):
     # Numbers the stream's incidents from 1. It is the same on opening and closing.
     incident: int
     started: float | None
+    # The stream's values from the incident's first to this one.
+    length: int
     # 1 at the threshold, and more when worse. On closing, the worst.
     severity: float
-    # Of a counter these are rates. Silence has none.
+    # On closing, those of the worst value. Of a counter they are rates.
     value: Point | None = None
     expected: Point | None = None
     low: Point | None = None

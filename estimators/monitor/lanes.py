@@ -1,0 +1,271 @@
+"""Series of single numbers, a row each: the compiled pass, and what it leaves to Python."""
+
+import math
+
+import numpy as np
+from numpy.typing import NDArray
+
+from densiflow.estimators.gleam import parts
+from densiflow.estimators.gleam.density.density import Density
+from densiflow.estimators.gleam.gleam import Gleam
+from densiflow.estimators.gleam.learner import tick_seconds
+from densiflow.estimators.gleam.numerics import Floats, Indices
+from densiflow.estimators.gleam.schedule import warm_up
+from densiflow.estimators.monitor import alerts, growth
+from densiflow.estimators.monitor.results import Alert
+from densiflow.estimators.monitor.rules import work_for
+from densiflow.estimators.monitor.saved import SavedLane
+from densiflow.estimators.monitor.settings import MonitorSettings
+from densiflow.estimators.monitor.steps.advance import advance, look_ahead, renew_range
+from densiflow.estimators.monitor.steps.layout import (
+    GROW,
+    GROWN,
+    HAND_OVER,
+    NODE,
+    PENDING,
+    RESTART,
+    SCORE,
+    STREAM,
+    YOUTH,
+)
+from densiflow.estimators.monitor.steps.records import Records
+from densiflow.estimators.monitor.tables import tabulate
+
+# Before this many values a fit would cost more than all else, and the forecast scores alone.
+FIRST_FIT = 256
+NEVER = 2**62
+
+
+class Owned:
+    """What a lane has outside its row. Compiled code reads the arrays by their addresses."""
+
+    __slots__ = ("_gleam", "_saved", "counted_bytes", "grown", "nodes")
+
+    def __init__(self, saved_gleam: bytes = b"") -> None:
+        self.grown: Records | None = None
+        self.nodes: Records | None = None
+        self.counted_bytes = 0
+        # A saved estimator is opened only when it is needed.
+        self._saved = saved_gleam
+        self._gleam: Gleam | None = None
+
+    @property
+    def gleam(self) -> Gleam | None:
+        if self._gleam is None and self._saved:
+            self._gleam = Gleam.from_bytes(self._saved)
+        return self._gleam
+
+    @gleam.setter
+    def gleam(self, gleam: Gleam) -> None:
+        self._saved, self._gleam = b"", gleam
+
+    @classmethod
+    def opened(cls, saved: SavedLane) -> "Owned":
+        owned = cls(saved.gleam)
+        owned.grown = np.frombuffer(bytearray(saved.grown), GROWN) if saved.grown else None
+        owned.nodes = np.frombuffer(bytearray(saved.nodes), NODE) if saved.nodes else None
+        return owned
+
+    def saved(self, lane: int) -> SavedLane:
+        grown, nodes = (
+            b"" if part is None else as_bytes(part).tobytes() for part in (self.grown, self.nodes)
+        )
+        return SavedLane(
+            lane, grown, nodes, self._saved or (self._gleam.to_bytes() if self._gleam else b"")
+        )
+
+    @property
+    def nbytes(self) -> int:
+        held = (self.grown, self.nodes, self._gleam)
+        return len(self._saved) + sum(part.nbytes for part in held if part is not None)
+
+
+class Lanes:
+    """With `fits` false, no lane has a density of its values, and the forecast scores alone."""
+
+    def __init__(self, settings: MonitorSettings, fits: bool) -> None:
+        self.settings, self.fits, self._work = settings, fits, work_for(settings)
+        self.streams = np.zeros(0, STREAM)
+        self.owned: dict[int, Owned] = {}
+        self.owned_bytes = 0
+
+    def reserve(self, count: int) -> None:
+        if count > len(self.streams):
+            streams = np.zeros(max(count, len(self.streams) * 3 // 2), STREAM)
+            as_bytes(streams)[: len(self.streams)] = as_bytes(self.streams)
+            self.streams = streams
+
+    def clear(self, rows: Indices) -> None:
+        as_bytes(self.streams)[rows] = 0
+        for row in self.owned.keys() & rows.tolist():
+            self.owned_bytes -= self.owned.pop(row).counted_bytes
+
+    def get(self, rows: Indices) -> tuple[Records, dict[int, Owned]]:
+        """Copies of these rows, and what each owns, by its place in `rows`."""
+        streams = as_bytes(self.streams)[rows].view(STREAM).ravel()
+        _unlink(streams)
+        return streams, {
+            place: self.owned[row] for place, row in enumerate(rows.tolist()) if row in self.owned
+        }
+
+    def put(self, rows: Indices, streams: Records, owned: dict[int, Owned]) -> None:
+        """Fills blank rows with what `get` gave."""
+        streams = as_bytes(streams).copy().view(STREAM).ravel()
+        _unlink(streams)
+        as_bytes(self.streams)[rows] = as_bytes(streams)
+        for place, part in owned.items():
+            part.counted_bytes = 0
+            self._attach(int(rows[place]), part)
+
+    def retune(self, settings: MonitorSettings, fits: bool) -> None:
+        new_rate = settings.model.outlier_rate != self.settings.model.outlier_rate
+        self.settings, self.fits, self._work = settings, fits, work_for(settings)
+        for row, owned in self.owned.items() if new_rate else ():
+            if owned.grown is not None:
+                renew_range(owned.grown, settings.model.outlier_rate)
+            if gleam := owned.gleam:
+                self._use(row, owned, gleam)
+                self._attach(row, owned)
+
+    def fitted_density(self, row: int) -> parts.AnyDensity | None:
+        gleam = self.owned[row].gleam if row in self.owned else None
+        return parts.density_of(gleam.state.model) if gleam and gleam.state.model else None
+
+    def with_waiting(self, row: int) -> Gleam:
+        """A copy of the lane's estimator that has also learnt the values which wait for it."""
+        stream, owned = self.streams[row], self.owned.get(row) or Owned()
+        gleam = (
+            Gleam.from_bytes(owned.gleam.to_bytes())
+            if owned.gleam
+            else Gleam.from_settings(self.settings.model)
+        )
+        if owned.grown is None:
+            values = stream["young_values"][: stream["forecast"]["age"]]
+        else:
+            values = growth.latest(owned.grown[0]["handover"], owned.grown[0]["handover"]["count"])
+        gleam.learn_many(values, np.full(len(values), stream["clock"]["time"]))
+        return gleam
+
+    def _attach(self, row: int, owned: Owned) -> None:
+        """Gives a row its arrays, or notes that they have changed."""
+        self.owned[row], size = owned, owned.nbytes
+        self.owned_bytes += size - owned.counted_bytes
+        owned.counted_bytes = size
+        stream = self.streams[row]
+        stream["grown_address"] = 0 if owned.grown is None else owned.grown.ctypes.data
+        table = stream["table"]
+        table["address"] = 0 if owned.nodes is None else owned.nodes.ctypes.data
+        table["size"] = 0 if owned.nodes is None else len(owned.nodes) - table["modes"]
+
+    def adopt(self, row: int, gleam: Gleam) -> None:
+        """Starts a blank row from a density of its values."""
+        owned = Owned()
+        self._use(row, owned, gleam)
+        self._attach(row, owned)
+
+    def advance(self, rows: Indices, values: Floats, times: Floats) -> tuple[Records, list[Alert]]:
+        scores, raised, count = np.empty(len(values), SCORE), [], len(values)
+        index = advance(self.streams, self._work, rows, values, times, scores, 0)
+        while index < count:
+            raised += self._attend(int(rows[index]), index, times[index])
+            index = advance(self.streams, self._work, rows, values, times, scores, index + 1)
+        return scores, raised
+
+    def look_ahead(self, row: int, times: Floats) -> Records:
+        scores = np.empty(len(times), SCORE)
+        look_ahead(self.streams, self._work, row, times, scores)
+        stream = self.streams[row]
+        if stream["count"] < warm_up(self.settings.model) or not stream["forecast"]["age"]:
+            scores["expected"] = scores["low"] = scores["high"] = np.nan
+        return scores
+
+    def _attend(self, row: int, index: int, time: float) -> list[Alert]:
+        stream, owned = self.streams[row], self.owned.get(row) or Owned()
+        due, stream["due"] = int(stream["due"]), 0
+        raised = alerts.of(due, stream, owned.grown, self._work[0], row, index, time)
+        if due & RESTART:
+            self.owned_bytes -= self.owned.pop(row, owned).counted_bytes
+            growth.restart(stream)
+        elif due & GROW:
+            self._grow(row, owned)
+        elif due & HAND_OVER:
+            self._hand_over(row, owned)
+        return raised
+
+    def _grow(self, row: int, owned: Owned) -> None:
+        stream, work = self.streams[row], self._work[0]
+        values, times = stream["young_values"].copy(), stream["young_times"].copy()
+        owned.grown = growth.grow(stream)
+        self._plan(stream, owned)
+        self._attach(row, owned)
+        claimed, stream["clock"]["claimed"], work["replaying"] = (
+            stream["clock"]["claimed"],
+            math.nan,
+            True,
+        )
+        self.advance(np.full(YOUTH, row), values, times)
+        stream["clock"]["claimed"], work["replaying"] = claimed, False
+
+    def _hand_over(self, row: int, owned: Owned) -> None:
+        assert owned.grown is not None
+        stream, grown, model = self.streams[row], owned.grown[0], self.settings.model
+        handover = grown["handover"]
+        growth.set_edges(grown)
+        if self.fits:
+            values, times = growth.latest(handover, handover["count"]), None
+            if seconds := tick_seconds(model):
+                times = np.full(
+                    len(values), min(handover["latest_time"] - seconds / 2, stream["clock"]["time"])
+                )
+                times[-1] = stream["clock"]["time"]
+            gleam = owned.gleam or Gleam.from_settings(model)
+            gleam.retune(model)
+            fitted = gleam.state.model
+            gleam.learn_many(values, times)
+            gleam.state.history.flush(model)  # Values have waited here already.
+            gleam.state.schedule.outliers -= int(handover["outliers"]) * model.learn_outliers
+            if gleam.state.schedule.due:
+                gleam.refit()
+            if gleam.state.model is not fitted:
+                self._use(row, owned, gleam)
+            else:
+                owned.gleam = gleam
+        handover["count"] = handover["outliers"] = 0
+        self._plan(stream, owned)
+        self._attach(row, owned)
+
+    def _use(self, row: int, owned: Owned, gleam: Gleam) -> None:
+        stream, density = self.streams[row], gleam.scoring_density
+        if owned.nodes is None:
+            stream["forecast_share"] = 0.5
+        owned.nodes = None
+        if isinstance(density, Density):
+            rate, grain = self.settings.model.outlier_rate, stream["repeats"]["grain"]
+            owned.nodes = tabulate(density, rate, grain, stream["table"])
+        owned.gleam = Gleam.from_state(gleam.state)  # Without its own table, which is large.
+
+    def _plan(self, stream: np.void, owned: Owned) -> None:
+        """Sets the limits at which the waiting values are next handed over."""
+        assert owned.grown is not None
+        handover, model, gleam = owned.grown[0]["handover"], self.settings.model, owned.gleam
+        most = min(PENDING, (model.window or model.half_life or NEVER) // 4)
+        schedule = gleam and gleam.state.schedule
+        first = PENDING if handover["total"] else FIRST_FIT
+        handover["most_values"] = max(min(most, schedule.values if schedule else first), 1)
+        handover["most_outliers"] = (
+            max(schedule.outliers, 1) if schedule and model.learn_outliers else NEVER
+        )
+        seconds = tick_seconds(model) * self.fits
+        handover["latest_time"] = (
+            (stream["clock"]["time"] // seconds + 1) * seconds if seconds else math.inf
+        )
+
+
+def _unlink(streams: Records) -> None:
+    """An address means nothing once its row is moved or stored."""
+    streams["grown_address"] = streams["table"]["address"] = streams["table"]["size"] = 0
+
+
+def as_bytes(records: Records) -> NDArray[np.uint8]:
+    """The same memory, a row of bytes a record. numpy copies records one field at a time."""
+    return records.view(np.uint8).reshape(len(records), records.itemsize)

@@ -1,0 +1,34 @@
+"""A lane's learnt day and week, as curves to look at."""
+
+import numpy as np
+
+from densiflow.estimators.monitor.lanes import Lanes
+from densiflow.estimators.monitor.results import Season
+from densiflow.estimators.monitor.steps.clock import DAY
+from densiflow.estimators.monitor.steps.seasons import DAYS
+
+# A season has shown itself from this weight in the baseline on.
+SHOWN = 0.5
+# The time 0 was a Thursday.
+MONDAY = 4 * DAY
+
+
+def of(lanes: Lanes, lane: int, dimension: int) -> list[Season]:
+    owned, stream = lanes.owned.get(lane), lanes.streams[lane]
+    if owned is None or owned.grown is None:
+        return []
+    own, forecast, found = owned.grown[0]["seasons"], stream["forecast"], []
+    slots = int(own["slots"])
+    for period, name, count, start in (
+        ("day", "daily", slots, 0.0),
+        ("week", "weekly", DAYS * slots, MONDAY),
+    ):
+        seen = np.flatnonzero(own[f"{name}_visits"][:count])
+        if forecast[name]["weight"] >= SHOWN and len(seen) > 1:
+            places = (
+                np.arange(count) + (start * own["frequency"] + own["phase"]) / own["bins_per_slot"]
+            )
+            shape = np.interp(places, seen + 0.5, own[name][seen], period=count)
+            level = stream["origin"] + own["anchor"] + forecast[f"{name}_level"]
+            found.append(Season(dimension, "day" if period == "day" else "week", level + shape))
+    return found

@@ -1,0 +1,122 @@
+"""Learns a value, as far as it is normal."""
+
+import math
+
+from densiflow.estimators.monitor.steps import errors, expecting, forecast, repeats, seasons, signs
+from densiflow.estimators.monitor.steps.clock import DAY, HOUR
+from densiflow.estimators.monitor.steps.layout import (
+    GROW,
+    HAND_OVER,
+    PENDING,
+    YOUTH,
+    Grown,
+    Score,
+    Stream,
+    Work,
+)
+from densiflow.estimators.monitor.steps.records import clip, larger, smaller, step
+
+# A season's gain is judged over this many of its periods, and at least this many values.
+GAIN_PERIODS, GAIN_VALUES = 5.0, 100.0
+# An hour's factor is an average over this many days, and at least this many values.
+HOUR_DAYS, HOUR_VALUES, LEAST_FACTOR = 5.0, 16.0, 0.1
+# The seasons learn errors up to this many times their usual size.
+SEASON_CLIP = 6.0
+# A shape that was seen once is replaced if doing without it leaves this share of its error.
+REFUTED = 0.25
+# Without `learn_outliers`, errors are refused under this share of the outlier rate. Refusing all
+# outliers would cut off the tails, and then flag ever more.
+REFUSED_SHARE = 0.05
+# An error under this share of the finest step is what is left of that step, and never a peak.
+LEAST_PEAK = 0.01
+
+
+@step
+def learn_young(stream: Stream, work: Work) -> None:
+    age = stream.forecast.age
+    stream.young_values[age], stream.young_times[age] = work.seen, work.local_time
+    # Until the spread is known, nothing can be called too large.
+    leeway = math.inf if age < 8 else 0.0
+    work.outlook.spread += leeway
+    forecast.learn(stream.forecast, work.shape, work.outlook, work.value, 1.0, leeway)
+    forecast.follow(stream.forecast, work.outlook, work.value, 1.0)
+    stream.due |= GROW * (age + 1 == YOUTH)
+
+
+@step
+def learn(stream: Stream, grown: Grown, work: Work, score: Score, plain_p_value: float) -> None:
+    own, outlook, rules, value = stream.forecast, work.outlook, work.rules, work.value
+    _learn_seasons(stream, grown, work)
+    if stream.incident.is_open:
+        own.level += forecast.trend(own)
+    else:
+        forecast.learn(own, work.shape, outlook, value, work.hour_factor, work.leeway)
+        size = smaller(abs(value - outlook.expected) / outlook.steady_spread, forecast.CLIP)
+        rate = smaller(stream.clock.step / (HOUR_DAYS * HOUR), 1 / HOUR_VALUES)
+        grown.hour_factors[work.hour] = clip(
+            work.hour_factor * (1 + rate * (size - 1)), LEAST_FACTOR, 1 / LEAST_FACTOR
+        )
+        if (
+            rules.learn_outliers
+            or work.replaying
+            or score.p_value >= REFUSED_SHARE * rules.outlier_rate
+        ):
+            errors.learn(
+                grown.errors, errors.place_of(score.error), rules.half_life, rules.outlier_rate
+            )
+        least = larger(LEAST_PEAK * stream.repeats.grain, work.rounding)
+        signs.learn(
+            grown.signs,
+            outlook,
+            repeats.usual_step(stream.repeats),
+            least,
+            rules.log_runs_per_alarm,
+            rules.margins,
+        )
+        _queue(stream, grown, work, plain_p_value)
+    forecast.follow(own, outlook, value, work.hour_factor)
+
+
+@step
+def _learn_seasons(stream: Stream, grown: Grown, work: Work) -> None:
+    own, outlook, shape, value = stream.forecast, work.outlook, work.shape, work.value
+    is_open, spread = stream.incident.is_open, outlook.baseline_spread
+    limit = SEASON_CLIP * spread
+    kept = 1 - smaller(stream.clock.step / (GAIN_PERIODS * DAY), 1 / GAIN_VALUES)
+    # In an incident a season gains weight if it saw that coming, and loses none.
+    if shape.days and (
+        not is_open or abs(value - outlook.daily) < REFUTED * abs(value - outlook.flat)
+    ):
+        forecast.weigh(own.daily, value - outlook.flat, outlook.daily - outlook.flat, spread, kept)
+    by_day = outlook.flat + own.daily.weight * (outlook.daily - outlook.flat)
+    if shape.weeks and (not is_open or abs(value - outlook.weekly) < REFUTED * abs(value - by_day)):
+        kept = 1 - (1 - kept) / seasons.DAYS
+        forecast.weigh(own.weekly, value - by_day, outlook.weekly - by_day, spread, kept)
+    if not math.isnan(stream.clock.claimed):
+        return
+    wrong_by_day = limit + abs(value - outlook.flat) < REFUTED * abs(value - outlook.daily)
+    wrong_by_week = limit + abs(value - outlook.daily) < REFUTED * abs(value - outlook.weekly)
+    if is_open:
+        entry = stream.incident.entry
+    elif work.local_time < grown.first_day_ends or (shape.days == 1 and wrong_by_day):
+        entry = seasons.NEW_TODAY
+    elif shape.weeks == 1 and wrong_by_week:
+        entry = seasons.NEW_THIS_WEEKDAY
+    else:
+        entry, limit = seasons.AVERAGED, limit + work.leeway
+        value = clip(value, outlook.baseline - limit, outlook.baseline + limit)
+    seasons.add(grown.seasons, value, entry)
+
+
+@step
+def _queue(stream: Stream, grown: Grown, work: Work, plain_p_value: float) -> None:
+    handover = grown.handover
+    handover.values[handover.total % PENDING] = work.seen
+    handover.total += 1
+    handover.count += 1
+    # A density that the forecast has left far behind is not worth refitting for its outliers.
+    if plain_p_value < work.rules.outlier_rate and expecting.uses_table(stream):
+        handover.outliers += 1
+    full = handover.count >= handover.most_values or handover.outliers >= handover.most_outliers
+    if (full or stream.clock.time >= handover.latest_time) and not work.replaying:
+        stream.due |= HAND_OVER

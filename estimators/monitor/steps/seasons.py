@@ -1,0 +1,216 @@
+"""The shape of a stream's day and week, around its mean over the last day.
+
+The day has bins as fine as the sampling step, for sharp edges. Bins are grouped in slots, between
+which the smooth shape of the day and that of the week are interpolated.
+"""
+
+import math
+from typing import Annotated
+
+import numpy as np
+from numpy.typing import NDArray
+
+from densiflow.estimators.gleam.numerics import Floats
+from densiflow.estimators.monitor.steps.clock import DAY
+from densiflow.estimators.monitor.steps.records import larger, step
+
+MOST_BINS, MOST_SLOTS, DAYS = 1440, 96, 7
+# A profile is the mean of its first visits, and then a moving average at these rates.
+DAILY_RATE, WEEKLY_RATE = 0.15, 0.3
+MOST_VISITS = 100
+# A bin departs from the smooth shape only by more than this many of its standard errors.
+SHARP = 4.0
+# How a value enters the profiles. Each level takes in more than the one before.
+WITHHELD, AVERAGED, NEW_THIS_WEEKDAY, NEW_TODAY, NEW_EVERY_DAY = range(5)
+
+Visits = NDArray[np.uint8]
+
+
+class Seasons:
+    bins_per_slot: int
+    slots: int
+    # Bins per second, and where in its bin the time 0 falls, so that samples are in the middle.
+    frequency: float
+    phase: float
+    # The mean of `latest`, but for a constant. It takes level and trend out of the profiles.
+    anchor: float
+    slots_seen: int
+    # The lowest and highest of the day's smooth shape.
+    trough: float
+    peak: float
+    # The bin being visited, counted from time 0, and what has been seen in it and in its slot.
+    visiting: int
+    bin_sum: float
+    bin_count: int
+    bin_entry: int
+    slot_sum: float
+    slot_count: int
+    slot_entry: int
+    # The slot before, as it was until today's visit. Otherwise today would leak into the shape.
+    left_slot: int
+    left_daily: float
+    left_weekly: float
+    fine: Annotated[Floats, MOST_BINS]
+    daily: Annotated[Floats, MOST_SLOTS]
+    latest: Annotated[Floats, MOST_SLOTS]
+    weekly: Annotated[Floats, DAYS * MOST_SLOTS]
+    fine_visits: Annotated[Visits, MOST_BINS]
+    daily_visits: Annotated[Visits, MOST_SLOTS]
+    weekly_visits: Annotated[Visits, DAYS * MOST_SLOTS]
+
+
+class Shape:
+    """What the seasons say of one time. With no visits, a profile says nothing."""
+
+    daily: float
+    weekly: float
+    days: int
+    weeks: int
+
+
+@step
+def look_up(seasons: Seasons, local_time: float, noise: float, shape: Shape) -> None:
+    """`noise` is the usual error of one value."""
+    place = local_time * seasons.frequency + seasons.phase
+    in_slots = place / seasons.bins_per_slot
+    slot, slots = math.floor(in_slots), seasons.slots
+    of_week = slot % (DAYS * slots)
+    of_day = of_week % slots
+    shape.days, shape.weeks = seasons.daily_visits[of_day], seasons.weekly_visits[of_week]
+    off_centre = in_slots - slot - 0.5
+    towards = 1 if off_centre > 0 else -1
+    daily, weekly = seasons.daily[of_day], seasons.weekly[of_week]
+    next_of_day, next_of_week = (
+        _wrap(of_day + towards, slots),
+        _wrap(of_week + towards, DAYS * slots),
+    )
+    left = slot + towards == seasons.left_slot
+    if seasons.daily_visits[next_of_day]:
+        daily += abs(off_centre) * (
+            (seasons.left_daily if left else seasons.daily[next_of_day]) - daily
+        )
+    if seasons.weekly_visits[next_of_week]:
+        weekly += abs(off_centre) * (
+            (seasons.left_weekly if left else seasons.weekly[next_of_week]) - weekly
+        )
+    within = _wrap(math.floor(place) - slot * seasons.bins_per_slot, seasons.bins_per_slot)
+    fine = of_day * seasons.bins_per_slot + within
+    detail = 0.0
+    visits = seasons.fine_visits[fine]
+    if visits:
+        detail = seasons.fine[fine] - daily
+        chance = SHARP * noise * math.sqrt(larger(1 / visits, DAILY_RATE / 2))
+        detail = detail - chance * (chance / detail) if abs(detail) > chance else 0.0
+    shape.daily, shape.weekly = seasons.anchor + daily + detail, seasons.anchor + weekly + detail
+
+
+@step
+def visit(seasons: Seasons, local_time: float) -> None:
+    """Moves on to the bin of this time, and learns from the bin and the slot that are left."""
+    reached = math.floor(local_time * seasons.frequency + seasons.phase)
+    if seasons.visiting - seasons.bins_per_slot <= reached <= seasons.visiting:
+        return
+    if seasons.bin_count:
+        _leave_bin(seasons)
+    slot = seasons.visiting // seasons.bins_per_slot
+    if seasons.slot_count and reached // seasons.bins_per_slot != slot:
+        _leave_slot(seasons, slot)
+    seasons.visiting = reached
+
+
+@step
+def add(seasons: Seasons, value: float, entry: int) -> None:
+    if not seasons.bin_count or entry > seasons.bin_entry:
+        seasons.bin_entry = entry
+    if not seasons.slot_count or entry > seasons.slot_entry or entry == WITHHELD:
+        seasons.slot_entry = entry
+    seasons.bin_sum += value
+    seasons.bin_count += 1
+    seasons.slot_sum += value
+    seasons.slot_count += 1
+
+
+@step
+def rebase(seasons: Seasons, offset: float) -> None:
+    """Moves both shapes by `offset`, and takes the week's as less certain."""
+    seasons.anchor += offset
+    for slot in range(seasons.slots):
+        seasons.latest[slot] += offset
+    for slot in range(DAYS * seasons.slots):
+        seasons.weekly_visits[slot] = seasons.weekly_visits[slot] > 0
+
+
+@step
+def _leave_bin(seasons: Seasons) -> None:
+    fine = seasons.visiting % (seasons.slots * seasons.bins_per_slot)
+    visits, entry = seasons.fine_visits[fine], seasons.bin_entry
+    if entry != WITHHELD or not visits:
+        rate = 1.0 if entry >= NEW_TODAY else larger(1 / (visits + 1), DAILY_RATE)
+        seen = seasons.bin_sum / seasons.bin_count - seasons.anchor
+        seasons.fine[fine] += rate * (seen - seasons.fine[fine])
+        seasons.fine_visits[fine] += visits < MOST_VISITS
+    seasons.bin_sum, seasons.bin_count = 0.0, 0
+
+
+@step
+def _leave_slot(seasons: Seasons, slot: int) -> None:
+    of_day, of_week = slot % seasons.slots, slot % (DAYS * seasons.slots)
+    mean, entry = seasons.slot_sum / seasons.slot_count, seasons.slot_entry
+    days, weeks = seasons.daily_visits[of_day], seasons.weekly_visits[of_week]
+    before, seasons.daily[of_day] = seasons.daily[of_day], _mean_of_bins(seasons, of_day)
+    seasons.left_slot = slot
+    seasons.left_daily = before if days else seasons.daily[of_day]
+    seasons.left_weekly = seasons.weekly[of_week] if weeks else mean - seasons.anchor
+    if entry == NEW_EVERY_DAY:
+        for day in range(DAYS):
+            seasons.weekly[day * seasons.slots + of_day] += seasons.daily[of_day] - before
+    # On the first day the anchor is not yet what it will be a week later.
+    if days and (entry != WITHHELD or not weeks):
+        rate = 1.0 if entry > AVERAGED else larger(1 / (weeks + 1), WEEKLY_RATE)
+        seasons.weekly[of_week] += (rate if weeks else 1.0) * (
+            mean - seasons.anchor - seasons.weekly[of_week]
+        )
+        seasons.weekly_visits[of_week] += weeks < MOST_VISITS
+    seasons.slots_seen += not days
+    if days and AVERAGED <= entry < NEW_TODAY:
+        seasons.anchor += (mean - seasons.latest[of_day]) / seasons.slots_seen
+    if entry != WITHHELD or not days:
+        seasons.latest[of_day] = mean
+    seasons.daily_visits[of_day] += days < MOST_VISITS
+    seasons.slot_sum, seasons.slot_count = 0.0, 0
+    if not weeks:
+        _find_swing(seasons, of_day)
+
+
+@step
+def _mean_of_bins(seasons: Seasons, slot: int) -> float:
+    total, visited = 0.0, 0
+    for fine in range(slot * seasons.bins_per_slot, (slot + 1) * seasons.bins_per_slot):
+        if seasons.fine_visits[fine]:
+            total, visited = total + seasons.fine[fine], visited + 1
+    return total / visited if visited else 0.0
+
+
+@step
+def _find_swing(seasons: Seasons, seen: int) -> None:
+    trough = peak = seasons.daily[seen]
+    for slot in range(seasons.slots):
+        if seasons.daily_visits[slot]:
+            trough = seasons.daily[slot] if seasons.daily[slot] < trough else trough
+            peak = larger(peak, seasons.daily[slot])
+    seasons.trough, seasons.peak = trough, peak
+
+
+@step
+def _wrap(index: int, size: int) -> int:
+    return index + size if index < 0 else index - size if index >= size else index
+
+
+def lay_out(seasons: np.void, step_seconds: float, local_time: float) -> None:
+    """Chooses the bins for a stream that is sampled this often, once at this time."""
+    bins = min(max(DAY / step_seconds, 1), MOST_BINS)
+    bins_per_slot = math.ceil(round(bins) / MOST_SLOTS)
+    slots = round(bins / bins_per_slot)
+    frequency = slots * bins_per_slot / DAY
+    seasons["bins_per_slot"], seasons["slots"] = bins_per_slot, slots
+    seasons["frequency"], seasons["phase"] = frequency, 0.5 - (local_time * frequency) % 1
