@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from pyarrow import compute as pc
 
 from densiflow.schemas.block import with_nulls
+from densiflow.schemas.places import Places
 
 _COMMA = ord(",")
 _json = msgspec.json.Encoder()
@@ -33,7 +34,10 @@ class Columns:
     def __getitem__(self, rows: Any) -> "Columns":
         return Columns(
             self.message,
-            {name: c[rows] if isinstance(c, np.ndarray) else c for name, c in self.fields.items()},
+            {
+                name: c[rows] if isinstance(c, np.ndarray | Places) else c
+                for name, c in self.fields.items()
+            },
         )
 
     def messages(self) -> list[Any]:
@@ -42,6 +46,8 @@ class Columns:
     def cells(self, name: str) -> Any:
         """An Arrow array of one field, or a list if its values are not of one plain type."""
         column = self.fields[name]
+        if isinstance(column, Places):
+            return column.texts()
         if not isinstance(column, np.ndarray):
             return pa.repeat(column, len(self))
         if _is_plain(column):
@@ -53,7 +59,10 @@ class Columns:
         pieces, text = [], b"{"
         for name, column in self.fields.items():
             text += _json.encode(name) + b":"
-            if isinstance(column, np.ndarray):
+            if isinstance(column, Places):
+                pieces += [text + b'"', column.texts().cast(pa.binary())]
+                text = b'",'
+            elif isinstance(column, np.ndarray):
                 pieces += [text, _json_cells(column if _is_plain(column) else self._list(name))]
                 text = b""
             else:
@@ -62,6 +71,8 @@ class Columns:
 
     def _list(self, name: str) -> list[Any]:
         column = self.fields[name]
+        if isinstance(column, Places):
+            return column.tolist()
         if not isinstance(column, np.ndarray):
             return [column] * len(self)
         if column.dtype.kind != "f":

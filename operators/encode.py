@@ -10,6 +10,7 @@ from densiflow.operators.columns import Columns
 from densiflow.operators.output import Output
 from densiflow.schemas.block import dead_letter
 from densiflow.schemas.codecs.avro import avro_encoder, avro_schema
+from densiflow.schemas.codecs.avro_columns import avro_records
 from densiflow.schemas.codecs.registry import Registry
 from densiflow.schemas.job import Job
 from densiflow.schemas.limits import MAX_KEY_BYTES, MAX_OUTPUT_BYTES
@@ -56,10 +57,10 @@ class Encoder:
         """For messages that are never too large."""
         for rows in _runs(len(columns)):
             if self._schema_ids:
-                values = list(map(self._encode[name], columns[rows].messages()))
+                values = avro_records(columns.message, self._schema_ids[name], columns[rows].fields)
             else:
-                values = columns[rows].json_lines(b"").to_numpy(zero_copy_only=False)
-            yield batch(self._topics[name], keys[rows], values)
+                values = columns[rows].json_lines(b"")
+            yield batch(self._topics[name], keys[rows], values.to_numpy(zero_copy_only=False))
 
     def _refuse_large(
         self, name: str, pairs: list[tuple[Any, bytes]], messages: list[Any], output: Output

@@ -59,7 +59,7 @@ class _ValueRows(Struct):
         return cls(ids, places, _Coded.of(block.streams), block.times, block.numbers, keys)
 
     def block(self) -> Block:
-        ids: Any = self.ids if self.places is None else np.asarray(self.places)
+        ids: Any = self.ids if self.places is None else self.places
         keys = self.keys.column() if self.keys else None
         return Block(ids, self.streams.column(), self.times, self.numbers, keys)
 
