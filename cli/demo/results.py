@@ -1,5 +1,6 @@
 """The demo's output beside its truth."""
 
+from datetime import UTC, datetime
 from typing import Any
 
 import numpy as np
@@ -7,9 +8,9 @@ from numpy.typing import NDArray
 from rich import box
 from rich.table import Table
 
-from densiflow.cli.demo.streams import DRIFT_ROW, HOSTS, ROWS, Orders
+from densiflow.cli.demo.streams import DRIFT_ROW, HOSTS, ROWS, Orders, Storefront
 from densiflow.schemas.errors import UserError
-from densiflow.schemas.messages import Event, Prediction, Score, Snapshot
+from densiflow.schemas.messages import Alert, Event, Prediction, Score, Snapshot
 
 # Rows that a model may take to learn, at the start and after the drift.
 _SETTLING_ROWS = 4000
@@ -34,6 +35,24 @@ def density_table(
             f"{len(flagged & truth)} of {len(truth)}",
             f"{len(flagged - truth) / len(own):.2%}",
         )
+    return table
+
+
+def alerts_table(alerts: list[Alert], storefront: Storefront) -> Table:
+    title = f"alerts on {storefront.name}, which is slow at noon and quick at night"
+    table = Table(
+        "", "the truth", "the job says", title=title, title_justify="left", box=box.SIMPLE_HEAD
+    )
+    own = [alert for alert in alerts if alert.stream == storefront.name]
+    start, end = storefront.incident
+    during = [a.incident for a in own if a.state == "open" and start <= (a.time or 0) < end]
+    found = {alert.state: alert for alert in own if alert.incident in during[:1]}
+    for state, what, time in (("open", "as slow as at noon", start), ("closed", "over", end)):
+        alert = found.get(state)
+        said = f"{_clock(alert.time or 0)} {alert.summary}" if alert else "not found"
+        table.add_row(what, _clock(time), said)
+    others = sum(alert.state == "open" for alert in own) - len(during[:1])
+    table.add_row(f"other incidents in {storefront.days} days", "0", str(others))
     return table
 
 
@@ -69,6 +88,10 @@ def delivery(held: dict[str, list[Any]], expected: dict[str, int]) -> str:
             )
     counts = (f"{count:,} {name.replace('_', ' ')}" for name, count in expected.items())
     return f"Every record was answered once: {', '.join(counts)}."
+
+
+def _clock(milliseconds: int) -> str:
+    return f"{datetime.fromtimestamp(milliseconds / 1000, UTC):%H:%M}"
 
 
 def _numbers(values: list[float]) -> str:

@@ -26,8 +26,14 @@ from densiflow.schemas.messages import OUTPUTS
 _GIVE_UP_SECONDS = 600
 _JOBS: dict[str, dict[str, Any]] = {
     "density": {
-        "input": {"topic": "latencies", "id": "request", "key": "host", "value": "timing.ms"},
-        "output": {name: name for name in ("scores", "snapshots", "dead_letters")},
+        "input": {
+            "topic": "latencies",
+            "id": "request",
+            "key": "host",
+            "time": "at",
+            "value": "timing.ms",
+        },
+        "output": {name: name for name in ("alerts", "scores", "snapshots", "dead_letters")},
         "snapshot_every": 2000,
     },
     "classify": {
@@ -49,8 +55,9 @@ def run_demo(report: Path) -> None:
     random = np.random.default_rng(0)
     latencies = {name: host.draw(random) for name, host in streams.HOSTS.items()}
     orders = streams.Orders.draw(random)
+    storefront = streams.Storefront.draw(random, int(time.time() * 1000))
     expected = {
-        "scores": len(latencies) * streams.VALUES_PER_HOST,
+        "scores": len(latencies) * streams.VALUES_PER_HOST + len(storefront.values),
         "predictions": int((~orders.is_source).sum()),
     }
     with ExitStack() as stack:
@@ -59,11 +66,14 @@ def run_demo(report: Path) -> None:
         broker = stack.enter_context(Broker(folder / "kafka"))
         cluster = Cluster(Kafka(bootstrap_servers=broker.address))
         console.print("Writing generated streams to it...")
-        _feed(cluster, {name: values for name, (values, _) in latencies.items()}, orders)
+        _feed(
+            cluster, {name: values for name, (values, _) in latencies.items()}, storefront, orders
+        )
         console.print("Running both jobs on Flink (a first run also compiles the estimators)...")
         runs = [stack.enter_context(_start(kind, broker, folder)) for kind in _JOBS]
         held = _follow(cluster, runs, expected, console)
     planted = {name: rows for name, (_, rows) in latencies.items()}
+    console.print(results.alerts_table(held["alerts"], storefront))
     console.print(results.density_table(held["scores"], held["snapshots"], planted))
     console.print(results.classify_table(held["predictions"], held["events"], orders))
     expected["dead_letters"] = len(streams.BAD_RECORDS)
@@ -72,14 +82,23 @@ def run_demo(report: Path) -> None:
     console.print(f"Report: {report}  ({time.monotonic() - started:.0f} s in all)", markup=False)
 
 
-def _feed(cluster: Cluster, latencies: dict[str, streams.Floats], orders: streams.Orders) -> None:
+def _feed(
+    cluster: Cluster,
+    latencies: dict[str, streams.Floats],
+    storefront: streams.Storefront,
+    orders: streams.Orders,
+) -> None:
     cluster.create(["latencies", "orders", "reviewed-orders", *OUTPUTS], partitions=2)
     producer = cluster.producer(**{"queue.buffering.max.messages": 1_000_000})
     hour_ago = int(time.time() - 3600) * 1000
-    for row in range(streams.VALUES_PER_HOST):
-        for host, values in latencies.items():
-            record = {"request": row, "host": host, "timing": {"ms": values[row]}}
-            producer.produce("latencies", json.dumps(record), host, timestamp=hour_ago + 150 * row)
+    times = hour_ago + 150 * np.arange(streams.VALUES_PER_HOST)
+    series = {host: (values, times) for host, values in latencies.items()}
+    for host, columns in (
+        series | {storefront.name: (storefront.values, storefront.times)}
+    ).items():
+        for row, (value, at) in enumerate(zip(*(c.tolist() for c in columns), strict=True)):
+            record = {"request": row, "host": host, "at": at, "timing": {"ms": value}}
+            producer.produce("latencies", json.dumps(record), host)
     for payload in streams.BAD_RECORDS:
         producer.produce("latencies", payload, "api")
     for row, order in enumerate(orders.records()):
@@ -130,7 +149,7 @@ def _follow(
 
 def _write_report(path: Path, held: dict[str, list[Any]]) -> None:
     density, classify = DensityReport("Latencies"), ClassifyReport("Orders")
-    density.add(held["scores"] + held["snapshots"] + held["dead_letters"])
+    density.add(held["scores"] + held["alerts"] + held["snapshots"] + held["dead_letters"])
     classify.add(sorted(held["predictions"] + held["events"], key=lambda message: message.id))
     try:
         path.write_text(page("Densiflow demo", [density, classify]), encoding="utf-8")

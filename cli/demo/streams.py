@@ -2,13 +2,14 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 Floats = NDArray[np.float64]
 
+MINUTE_MS, DAY_MINUTES = 60_000, 1440
 VALUES_PER_HOST = 20_000
 OUTLIERS_PER_HOST = 8
 ROWS = 30_000
@@ -47,6 +48,34 @@ HOSTS = {
     "search": Host([0.5, 0.35, 0.15], [12, 40, 150], [1, 4, 12], [75, 260]),
     "checkout": Host([1.0], [210], [15], [90, 400]),
 }
+
+
+@dataclass(frozen=True)
+class Storefront:
+    """Latency that follows the day. On the last night it is as slow as at noon for two hours."""
+
+    name: ClassVar = "storefront"
+    days: ClassVar = 10
+    step_minutes: ClassVar = 2
+    incident_minutes: ClassVar = range(9 * DAY_MINUTES + 120, 9 * DAY_MINUTES + 240)
+
+    values: Floats
+    times: NDArray[np.int64]
+    incident: tuple[int, int]
+    """The times of its first value, and of the first after it."""
+
+    @classmethod
+    def draw(cls, random: np.random.Generator, now_ms: int) -> "Storefront":
+        midnight = (now_ms // MINUTE_MS // DAY_MINUTES - cls.days) * DAY_MINUTES
+        minutes = np.arange(0, cls.days * DAY_MINUTES, cls.step_minutes)
+        usual = 120 - 70 * np.cos(2 * np.pi * minutes / DAY_MINUTES)
+        level = np.where(np.isin(minutes, cls.incident_minutes), 170, usual)
+        start, stop = cls.incident_minutes.start, cls.incident_minutes.stop
+        return cls(
+            values=random.normal(level, 0.04 * level).round(2),
+            times=(midnight + minutes) * MINUTE_MS,
+            incident=((midnight + start) * MINUTE_MS, (midnight + stop) * MINUTE_MS),
+        )
 
 
 @dataclass(frozen=True)

@@ -17,9 +17,13 @@ def test_the_demo_finds_its_truth_and_leaves_nothing_behind(tmp_path):
         text=True,
     )
     assert done.returncode == 0, done.stderr
-    assert "Every record was answered once: 60,000 scores" in done.stdout
+    assert "Every record was answered once: 67,200 scores" in done.stdout
     assert done.stdout.count("8 of 8") == 3
-    assert all(float(share) > 85 for share in re.findall(r"([\d.]+)% right", done.stdout))
+    before_drift, after_drift = map(float, re.findall(r"([\d.]+)% right", done.stdout))
+    assert min(before_drift, after_drift) > 85
+    assert re.search(r"as slow as at noon +02:00 +02:[01]\d ", done.stdout)
+    assert re.search(r"over +04:00 +04:\d\d Recovered", done.stdout)
+    assert re.search(r"other incidents in 10 days +0 +0", done.stdout)
     assert re.search(r"row 18,000\s+row 18,\d\d\d", done.stdout)
     assert "checkout" in (tmp_path / "densiflow-demo.html").read_text()
     assert not list(scratch.glob("densiflow*"))
