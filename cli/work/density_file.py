@@ -81,7 +81,9 @@ def score_file(
             report.add([snapshot for snapshot in finals if snapshot])
         if "model" in destinations.paths:
             step.streams(shard).save()
-            destinations.write_model(saved_models.pack("density", chosen, {"value": names}, shard))  # type: ignore[arg-type]
+            destinations.write_model(
+                saved_models.Saved("density", chosen, {"value": names}).packed(shard)
+            )
     destinations.write_report(summary)
     return summary
 

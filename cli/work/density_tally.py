@@ -2,6 +2,7 @@
 
 import heapq
 from collections import Counter
+from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from operator import attrgetter
 from zoneinfo import ZoneInfo
@@ -11,7 +12,6 @@ import numpy as np
 from densiflow.cli.work.summary import Summary, counted, listed, warn_of_lookalikes
 from densiflow.estimators.monitor.results import MonitorScores
 from densiflow.estimators.monitor.settings import MonitorSettings
-from densiflow.operators.density import wording
 from densiflow.operators.density.scores import score_columns
 from densiflow.operators.density.silence import patience
 from densiflow.operators.density.step import DensityStep
@@ -121,7 +121,7 @@ class Tally:
         )
         stopped = slots[end - last > patience(self._roll, slots, Alerts().silence_seconds or 0)]
         names = (
-            f"{self._roll.names[slot]!r} ({wording.duration(end - self._roll.times[slot, -1])})"
+            f"{self._roll.names[slot]!r} at {self._clock(self._roll.times[slot, -1] * 1000)}"
             for slot in stopped.tolist()
         )
         if len(stopped):
@@ -140,11 +140,17 @@ class Tally:
             summary.add("Outliers", f"id {score.id}{where}: {value}, p-value {score.p_value:.2g}")
 
     def _start(self, alert: Alert) -> str:
-        try:
-            started = _EPOCH + timedelta(milliseconds=alert.started)  # type: ignore[arg-type]
-            return f"{started.astimezone(ZoneInfo(self._settings.time_zone)):%Y-%m-%d %H:%M:%S %Z}"
-        except (TypeError, OverflowError):
-            return f"value {alert.started_count:,}"
+        return (
+            f"value {alert.started_count:,}"
+            if alert.started is None
+            else self._clock(alert.started)
+        )
+
+    def _clock(self, milliseconds: float) -> str:
+        time = _EPOCH + timedelta(milliseconds=milliseconds)
+        with suppress(OverflowError):  # In the calendar's first and last hours.
+            time = time.astimezone(ZoneInfo(self._settings.time_zone))
+        return f"{time:%Y-%m-%d %H:%M:%S %Z}"
 
 
 def _worst(alerts: list[Alert]) -> list[Alert]:

@@ -61,12 +61,12 @@ class Incidents:
         """
         if found.state == "open":
             started = milliseconds(found.started)
-            since = now.values - getattr(found, "length", 1) + 1
+            since = now.values - found.length + 1
             incident = Incident(_id(now, found.kind), found.kind, started, since, found.severity)
             self.open.of_values[now.stream] = incident
         elif now.stream in self.open.of_values:
             incident = self.open.of_values.pop(now.stream)
-            incident.severity = found.severity
+            incident.kind, incident.severity = found.kind, found.severity
         else:
             return
         self._add(
@@ -80,7 +80,7 @@ class Incidents:
             high=found.high,
             side=found.side,
             dimension=None if found.dimension is None else self._names[found.dimension],
-            quantiles=[MovedQuantile(*moved) for moved in found.quantiles],
+            quantiles=[MovedQuantile(m.q, m.value, m.expected) for m in found.quantiles],
         )
 
     def open_silence(self, now: Moment, last_value: int | None) -> None:

@@ -73,7 +73,7 @@ class DensityStep:
                 scores = monitors.score_then_learn(rows, values[run], page.seconds[run])
                 runs.append(run)
                 parts.append(scores)
-                alerts += [(int(run[found.index or 0]), found) for found in scores.alerts]
+                alerts += [(int(run[found.index]), found) for found in scores.alerts]
                 if snapshot_due and (density := monitors.scoring_density(rows[-1])):
                     now = _moment(block, counts, run[-1])
                     snapshot = snapshots.snapshot(now, density, monitors, rows[-1], self._names)
@@ -143,7 +143,7 @@ class DensityStep:
         if shard not in self._shards:
             room = self._cache_bytes / (len(self._shards) + 1)
             for opened in self._shards.values():
-                opened.streams.room = room
+                opened.streams.cache_bytes = room
             monitors = Monitors(self._settings, len(self._names))
             streams = Streams(shard, monitors, room, self._journaled)
             incidents = Incidents(shard, self._names)

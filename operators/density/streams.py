@@ -21,14 +21,17 @@ from densiflow.schemas.block import Block, Indexes
 MODEL_BYTES_PER_ROW = 100
 # A journal this short is replayed in a twentieth of a second.
 SHORT_JOURNAL_ROWS = 100_000
+# A stream's name, its entry in a dict, and its rows of the roster's arrays.
+ROSTER_BYTES = 250
 
 
 class Streams:
     """`monitors` is empty. With `journaled` false, the shard is right only after `save`."""
 
-    def __init__(self, shard: Shard, monitors: Monitors, room: float, journaled: bool) -> None:
-        self.room = room
-        """The bytes that the models may take in memory."""
+    def __init__(
+        self, shard: Shard, monitors: Monitors, cache_bytes: float, journaled: bool
+    ) -> None:
+        self.cache_bytes = cache_bytes
         self._shard, self._journaled = shard, journaled
         ledger = shard.read("ledger", LEDGER, empty_ledger)
         self.groups = Groups(shard.data, monitors, ledger)
@@ -45,6 +48,11 @@ class Streams:
             if shard.header.streams:
                 self.adopt(version1.take_gleams(shard))
             self.save_roster()
+
+    @property
+    def room(self) -> float:
+        """The bytes that the models may take in memory."""
+        return self.cache_bytes - ROSTER_BYTES * len(self.roster)
 
     def receive(self, block: Block) -> tuple[Page, Counts]:
         """Gives the rows, and each one's number in its stream. Go on with `learning`."""

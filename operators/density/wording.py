@@ -16,18 +16,18 @@ def summary(alert: Alert, names: list[str], is_rate: bool) -> str:
         return seen[0].upper() + seen[1:]
     if alert.kind == "silence":
         return f"{_ENDINGS[alert.ending]}: {seen}"
-    return f"{_ENDINGS[alert.ending]} after {length(alert)}: {seen}"
+    return f"{_ENDINGS[alert.ending]} after {_length(alert)}: {seen}"
 
 
-def length(alert: Alert) -> str:
+def _length(alert: Alert) -> str:
     """From the incident's start to this alert."""
     if alert.time is None or alert.started is None:
         values = alert.count - alert.started_count + 1
         return f"{values:,} value{'s' * (values != 1)}"
-    return duration(max(alert.time - alert.started, 0) / 1000)
+    return _duration(max(alert.time - alert.started, 0) / 1000)
 
 
-def duration(seconds: float) -> str:
+def _duration(seconds: float) -> str:
     for unit, size in _UNITS:
         if seconds >= 2 * size:
             return f"{round(seconds / size, 1):g} {unit}"
@@ -41,7 +41,7 @@ def _what_was_seen(alert: Alert, names: list[str], unit: str) -> str:
         return f"{point:,.0f}{unit}" if 1e4 <= abs(point) < 1e15 else f"{point:.4g}{unit}"
 
     if alert.kind == "silence":
-        return f"no value for {length(alert)}"
+        return f"no value for {_length(alert)}"
     where = f" in {alert.dimension}" if alert.dimension else ""
     moves = ", ".join(
         f"p{moved.q * 100:g} from {number(moved.expected)} to {number(moved.value)}"

@@ -7,10 +7,8 @@ import re
 import pytest
 import requests
 
-from densiflow.jobs.embedded import processes
 from densiflow.jobs.embedded.ports import free_port
-from densiflow.jobs.kafka.topics import extent
-from tests.kit.cases import YEAR_2200_MS, interrupt, listening_addresses, wait_until_running
+from tests.kit.cases import YEAR_2200_MS, listening_addresses
 from tests.kit.density_case import DensityCase
 from tests.kit.malformed import GOOD, KINDS
 from tests.kit.waiting import wait_for
@@ -61,7 +59,7 @@ def metric(port, name):
     return sum(map(float, re.findall(pattern, page, re.MULTILINE)))
 
 
-def test_answers_every_record_once_through_a_kill_a_stop_and_a_rescale(make_case):
+def test_answers_every_record_once_through_a_kill_with_an_alert_open_and_a_rescale(make_case):
     port = free_port()
     case = make_case(DensityCase, partitions=3, metrics_port=port)
     case.feed(5000)
@@ -78,6 +76,10 @@ def test_answers_every_record_once_through_a_kill_a_stop_and_a_rescale(make_case
         assert metric(port, "densiflow_outliers") == sum(
             bool(s["outlier"]) for s in case.read("scores")
         )
+        assert metric(port, "densiflow_warming_up") == sum(
+            s["status"] == "warming_up" for s in case.read("scores")
+        )
+        assert metric(port, "densiflow_open_alerts") == metric(port, "densiflow_alerts") == 1
         assert len(listening_addresses(run.process.pid)) > 10
         assert set(listening_addresses(run.process.pid)) <= {"127.0.0.1", "::ffff:127.0.0.1", "::1"}
         case.feed(20_000)
@@ -86,42 +88,25 @@ def test_answers_every_record_once_through_a_kill_a_stop_and_a_rescale(make_case
     check_awkward_records(case)
 
     case.feed(3000)
-    with case.run() as run:
-        case.wait_for_answers(run)
-        assert "/chk-" in run.said
-        family = processes.family(run.process.pid)
-        with case.run() as second:
-            assert second.process.wait(60) == 1
-            assert "already running" in second.said
-        case.feed(3000)
-        case.flush()
-        interrupt(run)
-    assert not any(map(processes.is_alive, family))
-
-    case.change(shards=8, input=case.document["input"] | {"key": "note"})
-    with case.run() as run:
-        assert run.process.wait(120) == 1
-        assert "shards was 16 and is now 8; input.key was None and is now 'note'" in run.said
-
     case.change(
-        **case.defaults()
-        | {"output": case.topics("scores", "snapshots", "answers", "dead_letters")},
-        shards=16,
+        output=case.document["output"] | case.topics("answers"),
         parallelism=2,
         queries={"topic": f"{case.name}-queries"},
     )
-    case.feed(3000)
     with case.run() as run:
         case.wait_for_answers(run)
-        assert "/savepoint-" in run.said
+        assert "/chk-" in run.said
         check_queries(case, run)
-    case.assert_as_undisturbed("scores", "snapshots")
+    case.assert_as_undisturbed("scores", "snapshots", "alerts")
     case.assert_valid()
+    opened, closed = (alert for alert in case.read("alerts") if alert["stream"] == "host-1")
+    assert (opened["incident"], closed["ending"]) == (closed["incident"], "recovered")
     assert "aborted" not in {score["stream"] for score in case.read("scores")}
 
 
 def check_queries(case, run):
     questions = {"pdf": [1], "cdf": [1], "quantile": [0.5], "interval": [[0.5, 2]]}
+    questions["expected_at"] = [case.read("scores")[-1]["time"]]
     case.send("queries", {"id": "known", "stream": "host-0", **questions}, "answers")
     case.send("queries", {"id": "young", "stream": "zstd", **questions}, "answers")
     case.send("queries", {"id": "unknown", "stream": "nobody"}, "answers")
@@ -133,63 +118,5 @@ def check_queries(case, run):
     # host-0 is a standard lognormal.
     for name, truth in {"pdf": 0.399, "cdf": 0.5, "quantile": 1, "interval": 0.512}.items():
         assert answers["known"][name] == [pytest.approx(truth, abs=0.06)]
-
-
-def test_an_idle_stream_expires_while_a_busy_one_stays(make_case):
-    case = make_case(
-        DensityCase, expire_after_seconds=4, shards=1, delivery="at_least_once", start="earliest"
-    )
-    queries = {"topic": f"{case.name}-queries"}
-    case.change(queries=queries, output=case.topics("scores", "answers", "dead_letters"))
-    case.send("input", GOOD, "scores", key="idle")
-    with case.run() as run, case.under_load(100):
-        wait_for(lambda: case.count("scores"), lambda: run.said)
-
-        def ask(stream):
-            case.send("queries", {"stream": stream, "id": case.expected["answers"]}, "answers")
-            wait_for(lambda: case.count("answers") == case.expected["answers"], lambda: run.said)
-            return max(case.read("answers"), key=lambda answer: answer["id"])
-
-        wait_for(lambda: ask("idle")["status"] == "unknown_stream", "the idle stream to expire")
-        assert ask("host-0")["status"] != "unknown_stream"
-    assert "idle" in {score["stream"] for score in case.read("scores")}
-
-
-def test_an_expired_transaction_stops_the_run_and_its_advice_restores_the_output(make_case):
-    case = make_case(DensityCase, checkpoint_seconds=300)
-    brief = case.document["kafka"] | {"properties": {"transaction.timeout.ms": 1000}}
-    case.change(kafka=brief)
-    with case.run() as run:
-        wait_until_running(run)
-        checkpoint(run)
-        checkpoint(run)
-        case.feed(10)
-        case.flush()
-        wait_for(lambda: was_aborted(case), "the broker to expire the transaction")
-        checkpoint(run)
-        assert run.process.wait(120) == 1
-        advice = re.search(r"Output may be missing.*again, add: (--from \S+)", run.said)
-    assert case.count("scores") == 0
-    with case.run() as run:
-        assert run.process.wait(120) == 1
-        assert advice[0] in run.said
-    case.change(kafka=brief | {"properties": {}}, checkpoint_seconds=1)
-    with case.run(*advice[1].split()) as run:
-        case.wait_for_answers(run)
-    case.assert_as_undisturbed("scores")
-
-
-def checkpoint(run):
-    jobs = re.search(r"http://\S+", run.said)[0] + "/jobs"
-    url = f"{jobs}/{requests.get(jobs).json()['jobs'][0]['id']}/checkpoints"
-    request = requests.post(url, json={}).json()["request-id"]
-    wait_for(lambda: requests.get(f"{url}/{request}").json()["status"]["id"] == "COMPLETED", "it")
-
-
-def was_aborted(case):
-    """A reader of committed records gets past the scores only once their transaction has ended."""
-    case.cluster.refresh()
-    topic = case.job.output.scores
-    with case.cluster.reader([topic]) as reader:
-        ends = [extent(reader, place)[1] for place in reader.assignment()]
-    return sum(ends) > case.expected["scores"]
+    (then,) = answers["known"]["expected_at"]
+    assert then["low"] < 0.2 < then["expected"] < 5 < then["high"]

@@ -21,6 +21,24 @@ def values(count, streams, dimensions=1, seed=0):
     return block
 
 
+def in_turn(streams, rounds):
+    """As a scrape gives them: one value of each stream, every minute."""
+    block, rows = values(streams * rounds, 1), np.arange(streams * rounds)
+    block.streams = objects(f"s{stream}" for stream in range(streams))[rows % streams]
+    block.times = 1.7e12 + 60_000.0 * (rows // streams)
+    return block
+
+
+def daily(days, step_minutes=5, seed=0):
+    """One stream of traffic, lowest at midnight UTC and highest at noon."""
+    minutes = np.arange(0, days * 1440, step_minutes)
+    block = values(len(minutes), 1, seed=seed)
+    block.times = 1_767_225_600_000 + 60_000.0 * minutes
+    traffic = 1000 - 700 * np.cos(2 * np.pi * minutes / 1440)
+    block.numbers[:, 0] = np.random.default_rng(seed).normal(traffic, 0.03 * traffic).round(2)
+    return block
+
+
 def labeled_rows(count, streams, seed=0):
     """One row in five has a label. A third class first appears halfway."""
     random, block = np.random.default_rng(seed + 1), values(count, streams, 2, seed)

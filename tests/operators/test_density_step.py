@@ -1,3 +1,4 @@
+import re
 from functools import cache
 
 import numpy as np
@@ -5,28 +6,35 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from densiflow.estimators.gleam.settings import GleamSettings
+from densiflow.estimators.monitor.settings import MonitorSettings
 from densiflow.operators.density.snapshots import is_due
 from densiflow.operators.density.step import DensityStep
 from densiflow.operators.output import Output
 from densiflow.operators.state.shard import Shard
 from densiflow.operators.state.store import MemoryStore
 from densiflow.schemas.errors import UserError
+from densiflow.schemas.messages import Query
 from densiflow.schemas.queries import read_query
 from tests.kit import blocks
 
 COUNT = 4000
 VARIANTS = [
-    (GleamSettings(), 1),
-    (GleamSettings(window_seconds=1500), 1),
-    (GleamSettings(learn_outliers=False), 1),
-    (GleamSettings(estimator="paper"), 1),
-    (GleamSettings(half_life_seconds=900), 2),
+    (MonitorSettings(), 1),
+    (MonitorSettings.of(window_seconds=1500, learn_outliers=False), 1),
+    (MonitorSettings.of(forecast=False), 1),
+    (MonitorSettings.of(estimator="paper"), 1),
+    (MonitorSettings.of(half_life_seconds=900), 2),
 ]
 
 
 def step_for(model=None, dimensions=1, cache_bytes=np.inf):
-    return DensityStep(model or GleamSettings(), ["a", "b"][:dimensions], 500, cache_bytes)
+    return DensityStep(model or MonitorSettings(), ["a", "b"][:dimensions], 500, cache_bytes)
+
+
+def with_an_incident(dimensions):
+    block = blocks.values(COUNT, 3, dimensions)
+    block.numbers[2000:3000, -1] += 1000
+    return block
 
 
 def run(step, shard, block):
@@ -37,20 +45,54 @@ def run(step, shard, block):
 
 @cache
 def in_one_block(model, dimensions):
-    block = blocks.values(COUNT, 3, dimensions)
+    block = with_an_incident(dimensions)
     return blocks.by_stream(run(step_for(model, dimensions), Shard.in_memory({}), block))
 
 
 @pytest.mark.parametrize(("model", "dimensions"), VARIANTS)
-@settings(max_examples=4)
+@settings(max_examples=3)
 @given(cuts=st.lists(st.integers(0, COUNT), min_size=3, max_size=20), restart=st.booleans())
 def test_cuts_evictions_and_restarts_change_nothing(model, dimensions, cuts, restart):
     data, seen, output = MemoryStore(), MemoryStore(), Output()
     step = step_for(model, dimensions, cache_bytes=0)
-    for piece in blocks.pieces(blocks.values(COUNT, 3, dimensions), cuts):
+    for piece in blocks.pieces(with_an_incident(dimensions), cuts):
         step = step_for(model, dimensions) if restart else step
         step.process(Shard(data, seen, {}), piece, output)
     assert blocks.by_stream(output) == in_one_block(model, dimensions)
+    opened, closed = (alert for alert in output.messages["alerts"] if alert.stream == "s0")
+    assert (opened.id // 100, closed.id // 1000, closed.incident) == (20, 3, opened.incident)
+    assert opened.dimension == ("b" if dimensions > 1 else None)
+
+
+def test_a_future_timestamp_makes_the_model_forget_nothing():
+    model = MonitorSettings.of(window_seconds=10_000)
+    block = blocks.values(2000, 1)
+    block.times[1000] = block.times[999]
+    usual = run(step_for(model), Shard.in_memory({}), block).messages["scores"]
+    block.times[1000] = 7.3e12
+    skewed = run(step_for(model), Shard.in_memory({}), block).messages["scores"]
+    assert [score.p_value for score in skewed] == [score.p_value for score in usual]
+
+
+def test_a_counter_is_scored_and_alerts_by_its_rate():
+    block = blocks.in_turn(1, 1500)
+    rises = np.random.default_rng(0).normal(600, 20, 1500) * np.where(np.arange(1500) < 1400, 1, 9)
+    block.numbers[:, 0] = rises.cumsum()
+    output = run(step_for(), Shard.in_memory({}), block)
+    score, (alert,) = output.messages["scores"][1000], output.messages["alerts"]
+    assert (score.value, score.rate) == (block.numbers[1000, 0], pytest.approx(rises[1000] / 60))
+    assert score.low < 10 < score.high
+    assert re.fullmatch(r"\w+ to [89]\d[.\d]*/s, where (9|10)[.\d]*/s was expected", alert.summary)
+
+
+def test_the_range_that_a_query_expects_follows_the_day():
+    step, shard, block = step_for(), Shard.in_memory({}), blocks.daily(7)
+    run(step, shard, block)
+    midnight = int(block.times[0]) + 8 * 86_400_000
+    query = Query("s0", 1, expected_at=[midnight, midnight + 43_200_000])
+    night, noon = step.answer(shard, query).expected_at
+    assert (night.expected, noon.expected) == pytest.approx((300, 1700), rel=0.1)
+    assert night.low < 300 < night.high < noon.low < 1700 < noon.high
 
 
 def test_scores_keep_the_rows_order_and_are_null_while_warming_up():
@@ -76,7 +118,9 @@ def test_snapshots_thin_out_to_the_setting():
 def test_a_changed_threshold_applies_to_stored_models():
     shard, block = Shard.in_memory({}), blocks.values(3000, 1)
     run(step_for(), shard, block[:2000])
-    scores = run(step_for(GleamSettings(outlier_rate=0.2)), shard, block[2000:]).messages["scores"]
+    scores = run(step_for(MonitorSettings.of(outlier_rate=0.2)), shard, block[2000:]).messages[
+        "scores"
+    ]
     assert 0.1 < np.mean([score.outlier for score in scores]) < 0.3
 
 

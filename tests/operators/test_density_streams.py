@@ -1,0 +1,152 @@
+"""How a shard's streams are stored: the journal, the groups and the cache."""
+
+from collections import Counter
+
+import numpy as np
+import pytest
+
+from densiflow.estimators.monitor.settings import MonitorSettings
+from densiflow.estimators.stored import StateError
+from densiflow.operators.density import journal, streams
+from densiflow.operators.density.groups import GROUP_SLOTS
+from densiflow.operators.density.step import DensityStep
+from densiflow.operators.output import Output
+from densiflow.operators.state.shard import SWEEPS_PER_EXPIRY, Shard
+from densiflow.operators.state.store import MemoryStore
+from densiflow.schemas.messages import Query
+from tests.kit import blocks
+
+STREAMS = 6 * GROUP_SLOTS
+
+
+class CountingStore(MemoryStore):
+    def __init__(self):
+        super().__init__()
+        self.reads, self.writes = Counter(), Counter()
+
+    def get(self, key):
+        self.reads[key.partition("/")[0]] += key in self
+        return super().get(key)
+
+    def put(self, key, value):
+        self.writes[key.partition("/")[0]] += 1
+        super().put(key, value)
+
+
+class Job:
+    def __init__(self, cache_bytes=np.inf):
+        self.data, self.output = CountingStore(), Output()
+        self.restart(cache_bytes)
+
+    def restart(self, cache_bytes=np.inf, **settings):
+        self.step = DensityStep(MonitorSettings.of(**settings), ["a"], None, cache_bytes)
+        self.shard = Shard(self.data, MemoryStore(), {})
+        self.data.reads.clear()
+        self.data.writes.clear()
+
+    def run(self, block, rows=STREAMS):
+        for start in range(0, len(block), rows):
+            self.step.process(self.shard, block[start : start + rows], self.output)
+        return self.output.messages["scores"]
+
+    def count(self, stream):
+        return self.step.answer(self.shard, Query(stream, 1)).count
+
+    def keys(self, kind):
+        return [key for key in self.data if key.startswith(kind)]
+
+    @property
+    def nbytes(self):
+        return self.step.streams(self.shard).groups.monitors.nbytes
+
+
+def test_a_block_is_one_write_however_many_streams_it_has():
+    job, block = Job(), blocks.in_turn(STREAMS, 10)
+    job.run(block[:STREAMS])
+    job.data.writes.clear()
+    job.run(block[STREAMS:])
+    assert job.data.writes == {"journal": 9}
+
+
+def test_small_blocks_are_read_back_in_few_pages():
+    job = Job()
+    job.run(blocks.in_turn(2, 200), rows=1)
+    assert len(job.keys("journal")) <= journal.MERGED_PAGES
+    job.restart()
+    assert job.count("s1") == 200
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_saves_evictions_and_restarts_at_any_point_change_nothing(seed, monkeypatch):
+    monkeypatch.setattr(streams, "SHORT_JOURNAL_ROWS", 300)
+    monkeypatch.setattr(streams, "MODEL_BYTES_PER_ROW", 10**6)
+    monkeypatch.setattr(journal, "MERGED_PAGES", 3)
+    random, block, job = np.random.default_rng(seed), blocks.values(3600, 70, seed=seed), Job()
+    for piece in blocks.pieces(block, random.integers(len(block), size=50).tolist()):
+        if random.random() < 0.3:
+            job.restart(random.choice([0, np.inf]))
+        job.run(piece)
+    assert job.output.messages["scores"] == Job().run(block, len(block))
+    job.restart()
+    job.count("s0")
+    assert len(job.step.streams(job.shard)._journal) < 1000
+
+
+def test_a_restart_loads_only_the_groups_that_it_needs():
+    job = Job()
+    job.run(blocks.in_turn(STREAMS, 3))
+    job.restart()
+    assert job.count("s0") == job.count("s1") == 3
+    assert job.data.reads["group"] == 1
+    assert job.shard.header.streams == STREAMS
+
+
+def test_with_room_for_half_of_the_streams_a_good_part_stay_in_memory():
+    job, block = Job(), blocks.in_turn(STREAMS, 12)
+    job.run(block[: 2 * STREAMS])
+    room = job.nbytes * 0.55
+    job.restart(room)
+    for start in range(2 * STREAMS, len(block), GROUP_SLOTS):
+        job.run(block[start : start + GROUP_SLOTS])
+        assert 0 < job.nbytes <= room
+    assert job.data.reads["group"] <= 10 * 4 + 2
+    for stream in ("s0", "s100", "s190"):
+        assert job.count(stream) == 12
+        assert job.nbytes <= room
+
+
+def test_rows_are_replayed_under_the_settings_that_they_were_scored_with():
+    block, strict = blocks.values(900, 1), {"outlier_rate": 0.2, "learn_outliers": False}
+    replayed, saved = Job(), Job()
+    for job in (replayed, saved):
+        for piece, settings in zip(blocks.pieces(block, [300, 600]), ({}, strict, {}), strict=True):
+            job.restart(**settings)
+            job.run(piece)
+            if job is saved:
+                job.step.streams(job.shard).save()
+    assert replayed.output.messages == saved.output.messages
+    assert sum(score.outlier for score in saved.output.messages["scores"][300:600]) > 30
+
+
+def test_a_forgotten_stream_leaves_nothing_to_the_next_in_its_slot():
+    job, block = Job(), blocks.in_turn(2 * GROUP_SLOTS, 40)
+    job.run(block, len(block))
+    for _ in range(SWEEPS_PER_EXPIRY + 1):
+        job.run(block[:1])
+        job.step.expire(job.shard)
+    assert (job.shard.header.streams, job.keys("group")) == (1, ["group/0"])
+    newcomers = blocks.in_turn(GROUP_SLOTS + 5, 1)[1:]
+    newcomers.streams += " anew"
+    job.run(newcomers)
+    job.restart()
+    assert [job.count(stream) for stream in ("s0", "s1", "s1 anew", "s36 anew")] == [45, 0, 1, 1]
+
+
+@pytest.mark.parametrize("key", ["ledger", "roster", "journal/0", "group/0"])
+def test_a_damaged_value_is_refused(key):
+    job = Job()
+    job.run(blocks.in_turn(2, 5))
+    job.data[key] = job.data[key][:-3]
+    job.restart()
+    with pytest.raises(StateError, match="damaged"):
+        job.count("s0")
