@@ -46,7 +46,7 @@ def alerts_table(alerts: list[Alert], storefront: Storefront) -> Table:
     own = [alert for alert in alerts if alert.stream == storefront.name]
     start, end = storefront.incident
     during = [a.incident for a in own if a.state == "open" and start <= (a.time or 0) < end]
-    found = {alert.state: alert for alert in own if alert.incident in during[:1]}
+    found: dict[str, Alert] = {alert.state: alert for alert in own if alert.incident in during[:1]}
     for state, what, time in (("open", "as slow as at noon", start), ("closed", "over", end)):
         alert = found.get(state)
         said = f"{_clock(alert.time or 0)} {alert.summary}" if alert else "not found"
