@@ -23,7 +23,7 @@ from densiflow.cli.arguments import (
 )
 from densiflow.cli.options import Given, settings, with_options
 from densiflow.estimators.fusion.settings import FusionSettings
-from densiflow.schemas.classify_job import LabelOptions
+from densiflow.schemas.label_options import LabelOptions
 from densiflow.tables.reading import Reading
 
 

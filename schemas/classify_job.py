@@ -8,6 +8,7 @@ from densiflow.estimators.fusion.results import Label
 from densiflow.estimators.fusion.settings import MAX_FEATURES, FusionSettings
 from densiflow.schemas.base_job import BaseJob, Outputs
 from densiflow.schemas.inputs import Input, KeyedInput, as_list
+from densiflow.schemas.label_options import DEFAULT_WITHIN_DAYS, OTHERWISE, WithinDays
 from densiflow.schemas.mapping import Mapping
 from densiflow.schemas.sections import FieldPath, Section, Topic, refuse_repeats, under
 
@@ -16,30 +17,13 @@ class Source(KeyedInput, frozen=True, kw_only=True):
     label: FieldPath
 
 
-WithinDays = Annotated[
-    float, Meta(gt=0, le=3650, description="How long a target record is kept for its label.")
-]
-DEFAULT_WITHIN_DAYS = 30.0
-_OTHERWISE = Meta(description="The label of a record that gets none in time.")
-
-
 class Labels(KeyedInput, frozen=True, kw_only=True):
     """Labels without features, each for the target record that has its id."""
 
     id: Annotated[FieldPath, Meta(description="The field that holds the target record's id.")]
     label: FieldPath
     within_days: WithinDays = DEFAULT_WITHIN_DAYS
-    otherwise: Annotated[Label | None, _OTHERWISE] = None
-
-
-class LabelOptions(Section, frozen=True, kw_only=True):
-    """The same for files, where every option is text."""
-
-    within_days: WithinDays = DEFAULT_WITHIN_DAYS
-    otherwise: Annotated[str | None, _OTHERWISE] = None
-    label_time: Annotated[
-        str | None, Meta(description="The labels' time column, if it is not that of --time.")
-    ] = None
+    otherwise: Annotated[Label | None, OTHERWISE] = None
 
 
 class Features(Section, frozen=True, kw_only=True):

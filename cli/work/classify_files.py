@@ -21,8 +21,8 @@ from densiflow.operators.classify.ledger import Rules
 from densiflow.operators.state import saved_models
 from densiflow.operators.state.saved_models import Saved
 from densiflow.operators.worker import tune_collector
-from densiflow.schemas.classify_job import LabelOptions
 from densiflow.schemas.errors import UserError
+from densiflow.schemas.label_options import LabelOptions
 from densiflow.schemas.mapping import Mapping
 from densiflow.tables.blocks import BlockReader
 from densiflow.tables.formats import open_table
