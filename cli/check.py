@@ -5,12 +5,14 @@ from densiflow.schemas.errors import UserError
 
 
 def check(job_file: JobFile) -> None:
-    """Try a job file against Java, the broker, the topics and their latest records."""
+    """Try a job file against Java, the broker, the topics, their records and its state."""
     from densiflow.jobs import checks
     from densiflow.schemas.job_file import load_job
 
     job = load_job(job_file)
     say(f"ok  Job file: the {job.kind} job {job.name!r}")
-    _, faults = checks.check(job, say)
+    cluster, faults = checks.check(job, say)
+    faults += checks.keys_that_are_ids(job, cluster)
+    checks.check_state(job, cluster, say)
     if faults:
         raise UserError("\n".join(faults))

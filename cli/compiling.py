@@ -7,7 +7,7 @@ import numpy as np
 from numba.core import event
 
 from densiflow.estimators.fusion.settings import FusionSettings
-from densiflow.estimators.gleam.settings import GleamSettings
+from densiflow.estimators.monitor.settings import MonitorSettings
 from densiflow.operators.output import Output
 from densiflow.operators.state.shard import Shard
 from densiflow.schemas.density_job import DensityJob
@@ -35,12 +35,12 @@ def compile_for(job: Job) -> None:
     """Fills numba's cache, so that the workers do not each compile with records waiting."""
     announce_compilation()
     if isinstance(job, DensityJob):
-        rehearse_density(job.model, len(job.input.values))
+        rehearse_density(job.monitor, len(job.input.dimensions))
     else:
         rehearse_classify(job.model)
 
 
-def rehearse_density(settings: GleamSettings, dimensions: int) -> None:
+def rehearse_density(settings: MonitorSettings, dimensions: int) -> None:
     from densiflow.operators.density.step import DensityStep
 
     count = 12_000
@@ -63,5 +63,5 @@ def rehearse_classify(settings: FusionSettings) -> None:
 
 
 if __name__ == "__main__":
-    rehearse_density(GleamSettings(), dimensions=1)
+    rehearse_density(MonitorSettings(), dimensions=1)
     rehearse_classify(FusionSettings())

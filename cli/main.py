@@ -3,8 +3,11 @@
 import os
 import signal
 import sys
+from collections import Counter
+from typing import Any
 
 import typer
+from typer.core import TyperCommand
 
 from densiflow.cli.check import check
 from densiflow.cli.classify import classify
@@ -17,6 +20,18 @@ from densiflow.cli.run import run
 from densiflow.cli.watch import watch
 from densiflow.schemas.errors import UserError
 
+
+class _Command(TyperCommand):
+    """Refuses the repeat of an option that takes one value, where typer would keep the last."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        _, _, given = self.make_parser(ctx).parse_args(list(args))
+        for option, count in Counter(given).items():
+            if count > 1 and not (option.multiple or getattr(option, "is_flag", False)):
+                raise UserError(f"{option.opts[-1]} takes one value, and is given {count} times.")
+        return super().parse_args(ctx, args)
+
+
 app = typer.Typer(
     help="Live densities and biased-label classification, on files and on Kafka topics.",
     no_args_is_help=True,
@@ -26,7 +41,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
 )
 for command in (density, classify, feed, init, check, run, kafka, demo, watch):
-    app.command()(command)
+    app.command(cls=_Command)(command)
 
 
 def main() -> None:

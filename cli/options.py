@@ -76,7 +76,7 @@ def _options(struct: type[Struct]) -> list[inspect.Parameter]:
 
 
 def _shape(kind: types.Type) -> tuple[Any, str | None]:
-    """What typer is to collect. Values stay text, which `settings` converts and checks."""
+    """What typer is to collect. `settings` converts and checks it."""
     match kind:
         case types.Metadata():
             return _shape(kind.type)
@@ -90,6 +90,8 @@ def _shape(kind: types.Type) -> tuple[Any, str | None]:
             return list[str], "TEXT"
         case types.TupleType():
             return tuple[str, str], "LOW HIGH"
+        case types.FloatType():
+            return float, "N"
         case types.StrType():
             return str, "TEXT"
     return str, "N"

@@ -15,7 +15,11 @@ def run(
     ] = False,
     start: Annotated[
         str | None,
-        Option("--from", metavar="PATH", help="Resume from this checkpoint or savepoint."),
+        Option(
+            "--from",
+            metavar="PATH",
+            help="Resume from this checkpoint or savepoint, or from `latest` or `previous`.",
+        ),
     ] = None,
     force: Annotated[
         bool, Option("--force", help="Start even if the latest records do not fit the job file.")
@@ -23,23 +27,22 @@ def run(
 ) -> None:
     """Run a job on an embedded Flink. It resumes where it stopped; Ctrl-C takes a savepoint."""
     from densiflow.jobs import checks
-    from densiflow.jobs.kafka.topics import prepare_topics
+    from densiflow.jobs.resume.plan import choose
     from densiflow.schemas.job_file import load_job
 
-    if fresh and start:
-        raise UserError("Give --fresh or --from, not both.")
+    choice = choose(fresh, start)
     job = load_job(job_file)
     cluster, faults = checks.check(job, lambda line: say(line) if line[:2] == "!!" else None)
     # A job that has run before must come back up unattended, whatever its input holds now.
     if faults and not (force or checks.has_run(job)):
         raise UserError("\n".join([*faults, "Mend the job file, or add --force."]))
+    if not checks.has_run(job):
+        faults += checks.keys_that_are_ids(job, cluster)
     for fault in faults:
         say(f"!!  {fault}")
-    if created := prepare_topics(job, cluster):
-        say(f"Created the topics {', '.join(created)}.")
 
     from densiflow.cli.compiling import compile_for
     from densiflow.jobs.embedded.run import run_embedded
 
     compile_for(job)
-    run_embedded(job, stop_on_signal(), say, fresh=fresh, start=start)
+    run_embedded(job, cluster, choice, stop_on_signal(), say)

@@ -1,15 +1,15 @@
 # Kafka, and a Flink cluster for each job: docker compose -f deploy/compose.yaml up --build
-# The job files are in deploy/compose. ZooKeeper remembers each job's last checkpoint, so that a
-# container that comes back resumes from it.
+# The job files are in deploy/compose. Each start of a job's container reads its file, and resumes
+# from its state. So after an edit: docker compose -f deploy/compose.yaml restart density
 name: densiflow
 
 x-flink: &flink
   image: densiflow
-  build: {context: .., dockerfile: deploy/Dockerfile}
+  pull_policy: never
   restart: unless-stopped
   depends_on:
+    image: {condition: service_completed_successfully}
     topics: {condition: service_completed_successfully}
-    zookeeper: {condition: service_started}
   volumes: ["state:/state", "./compose:/jobs:ro"]
 
 x-density: &density
@@ -17,10 +17,6 @@ x-density: &density
   environment:
     JOB_MANAGER_RPC_ADDRESS: density
     FLINK_PROPERTIES: &properties |
-      high-availability.type: zookeeper
-      high-availability.zookeeper.quorum: zookeeper:2181
-      high-availability.storageDir: file:///state/recovery
-      high-availability.cluster-id: $${JOB_MANAGER_RPC_ADDRESS}
       taskmanager.memory.process.size: 3g
       taskmanager.memory.segment-size: 256kb
       metrics.reporter.prometheus.factory.class: org.apache.flink.metrics.prometheus.PrometheusReporterFactory
@@ -32,6 +28,12 @@ x-classify: &classify
     FLINK_PROPERTIES: *properties
 
 services:
+  # Builds the image that the four Flink services share, and ends.
+  image:
+    image: densiflow
+    build: {context: .., dockerfile: deploy/Dockerfile}
+    entrypoint: ["true"]
+
   kafka:
     image: apache/kafka:4.2.1
     restart: unless-stopped
@@ -60,11 +62,6 @@ services:
       - for topic in metrics labeled unlabeled; do /opt/kafka/bin/kafka-topics.sh
         --bootstrap-server kafka:19092 --create --if-not-exists --topic $$topic; done
 
-  zookeeper:
-    image: zookeeper:3.9
-    restart: unless-stopped
-    volumes: ["zookeeper:/data", "zookeeper-log:/datalog"]
-
   density:
     <<: *density
     ports: ["127.0.0.1:8081:8081"]
@@ -88,5 +85,3 @@ services:
 volumes:
   kafka:
   state:
-  zookeeper:
-  zookeeper-log:

@@ -2,16 +2,16 @@
 
 from collections import Counter
 from collections.abc import Callable
-from typing import Any
-
-import numpy as np
+from pathlib import Path
+from tempfile import TemporaryDirectory
 
 from densiflow.jobs.jars import connector_jars, find_java
+from densiflow.jobs.kafka.rights import check_rights
+from densiflow.jobs.kafka.samples import as_records, streams_are_ids
 from densiflow.jobs.kafka.topics import Cluster, check_topics
 from densiflow.jobs.kafka.transactions import check_transactions
 from densiflow.jobs.settings import local_folder
-from densiflow.operators.decode import SCHEMA_ID_HEADER, Decoder, KafkaRecords, decoders
-from densiflow.schemas.block import objects
+from densiflow.operators.decode import Decoder, KafkaRecords, decoders
 from densiflow.schemas.codecs.registry import Registry
 from densiflow.schemas.errors import suggest
 from densiflow.schemas.job import Job
@@ -27,15 +27,7 @@ def check(job: Job, say: Callable[[str], None]) -> tuple[Cluster, list[str]]:
     be wrong with the job file's fields."""
     say(f"ok  Java: {find_java()}")
     say(f"ok  Kafka connector: {connector_jars()[0].name}")
-    cluster = Cluster(job.kafka)
-    say(f"ok  Broker: {job.kafka.bootstrap_servers}")
-    check_topics(job, cluster)
-    check_transactions(job, cluster)
-    missing = [topic for topic in job.output.topics.values() if topic not in cluster.partitions]
-    say("ok  Topics" + (f" (a run creates {', '.join(missing)})" if missing else ""))
-    if job.schema_registry:
-        Registry(job.schema_registry).check()
-        say(f"ok  Schema registry: {job.schema_registry.url}")
+    cluster = check_services(job, say)
     faults = []
     for name, decoder in decoders(job).items():
         for topic in cluster.topics_of(job.inputs[name]):
@@ -45,18 +37,50 @@ def check(job: Job, say: Callable[[str], None]) -> tuple[Cluster, list[str]]:
     return cluster, faults
 
 
-def as_records(messages: list[Any]) -> KafkaRecords:
-    places = [(m.partition(), m.offset(), m.timestamp()[1]) for m in messages]
-    partitions, offsets, timestamps = np.array(places, np.int64).reshape(-1, 3).T
-    return KafkaRecords(
-        objects(message.key() for message in messages),
-        objects(message.value() for message in messages),
-        partitions,
-        offsets,
-        timestamps,
-        objects(message.topic() for message in messages),
-        objects(dict(message.headers() or []).get(SCHEMA_ID_HEADER) for message in messages),
-    )
+def keys_that_are_ids(job: Job, cluster: Cluster) -> list[str]:
+    """A topic that holds only its streams' first values looks the same, so a run goes ahead."""
+    return [
+        f"{topic}: its keys hardly ever repeat, so each record would get a model of its own, and "
+        "none would leave its warm-up. Name a `key` that repeats, or ask for one model"
+        + (" with `input.one_stream: true`." if name == "input" else " by leaving `key` out.")
+        for name, decoder in decoders(job).items()
+        for topic in cluster.topics_of(job.inputs[name])
+        if name in ("input", "target")
+        and topic in cluster.partitions
+        and streams_are_ids(cluster, topic, decoder)
+    ]
+
+
+def check_services(job: Job, say: Callable[[str], None]) -> Cluster:
+    """The brokers, the job's rights and topics there, and the schema registry."""
+    cluster = Cluster.of(job)
+    say(f"ok  Broker: {job.kafka.bootstrap_servers}")
+    with cluster.explaining("The brokers did not answer"):
+        check_rights(job, cluster)
+        say("ok  Rights")
+        check_topics(job, cluster)
+        check_transactions(job, cluster)
+    missing = [topic for topic in job.output.topics.values() if topic not in cluster.partitions]
+    say("ok  Topics" + (f" (a run creates {', '.join(missing)})" if missing else ""))
+    if job.schema_registry:
+        Registry(job.schema_registry).check()
+        say(f"ok  Schema registry: {job.schema_registry.url}")
+    return cluster
+
+
+def check_state(job: Job, cluster: Cluster, say: Callable[[str], None]) -> None:
+    """Says what a run would go on from. Only Flink's JVM can read that."""
+    if Path(job.state_dir).is_absolute() and not local_folder(job).exists():
+        say("--  State: none yet")
+        return
+    from densiflow.jobs.embedded.jvm import local_jvm
+    from densiflow.jobs.resume.plan import Choice, plan
+
+    with TemporaryDirectory() as folder, local_jvm(job, Path(folder, "flink.log")):
+        metadata, reading, *_ = plan(job, cluster, Choice())
+        say(f"ok  State: {metadata.point.uri}" if metadata else "--  State: none yet")
+    for warning in reading.warnings:
+        say(f"!!  {warning}")
 
 
 def _try_sample(
@@ -91,7 +115,7 @@ def _try_sample(
 
 def _absent_fields(topic: str, decoder: Decoder, records: KafkaRecords) -> list[str]:
     """A misspelt key or feature is no dead letter: it would quietly read as missing."""
-    documents = [found for found in decoder.codec(records.payloads.tolist(), {}) if found]
+    documents = [found for found in decoder.documents(records, {}) if found]
     known = paths_in(documents)
     return [
         f"{topic}: none of its last {len(documents)} records has the field {path!r}. "

@@ -1,5 +1,6 @@
 """The jobs' graphs: records, decoded per shard, through the keyed step, to records again."""
 
+import logging
 from typing import Any
 
 from pyflink.common import Configuration, Types
@@ -7,15 +8,21 @@ from pyflink.datastream import DataStream, StreamExecutionEnvironment
 from pyflink.table import StreamTableEnvironment, Table
 
 from densiflow.jobs import java
+from densiflow.jobs.audited import Audited
 from densiflow.jobs.decoding import decoded
 from densiflow.jobs.jars import connector_jars
+from densiflow.jobs.kafka.audit import Audit, Restored
+from densiflow.jobs.kafka.input_watch import InputWatch
 from densiflow.jobs.kafka.tables import sink_table, source_table
+from densiflow.jobs.kafka.topics import impatient_partitions
+from densiflow.jobs.kafka.transactions import timeout_ms
+from densiflow.jobs.resume.positions import Reading
+from densiflow.jobs.settings import SINK_UID, step_uid
 from densiflow.operators.flink.classify import ClassifyFunction
 from densiflow.operators.flink.density import DensityFunction
 from densiflow.schemas.density_job import DensityJob
 from densiflow.schemas.job import Job
 
-SINK_UID = "output"
 _BYTES = Types.PRIMITIVE_ARRAY(Types.BYTE())
 _KAFKA_FACTORY = "org.apache.flink.streaming.connectors.kafka.table.KafkaDynamicTableFactory"
 
@@ -27,24 +34,35 @@ def as_configuration(options: dict[str, str]) -> Configuration:
     return configuration
 
 
-def environments(options: dict[str, str]) -> tuple[Any, Any]:
-    """The stream and table environments, with the Kafka connector at hand."""
+def environment(options: dict[str, str]) -> Any:
+    """The stream environment, with the Kafka connector at hand."""
+    # Beam warns that it lacks a client for Google's storage, which no job uses.
+    logging.getLogger("apache_beam.io.filesystems").setLevel(logging.ERROR)
+    java.require_version(java.own_version(), "this installation")
     env = StreamExecutionEnvironment.get_execution_environment(as_configuration(options))
     if not java.has_class(_KAFKA_FACTORY):
         env.add_jars(*(jar.as_uri() for jar in connector_jars()))
-    return env, StreamTableEnvironment.create(env)
+    return env
 
 
-def build(job: Job, env: StreamExecutionEnvironment, tables: StreamTableEnvironment) -> None:
+def build(job: Job, env: StreamExecutionEnvironment, reading: Reading, restored: Restored) -> None:
     """Adds the whole job, from its topics to its topics."""
+    tables = StreamTableEnvironment.create(env)
+    partitions = impatient_partitions(job)
     inputs = {}
     for name, source in job.inputs.items():
         tables.create_temporary_table(f"{name}_topic", source_table(job, name, source))
         inputs[name] = tables.from_path(f"{name}_topic")
-    streams = decoded(job, tables, inputs)
+    streams = decoded(
+        job, tables, inputs, lambda: InputWatch(partitions, reading.topic_ids, reading.starts)
+    )
     for name, stream in streams.items():
-        java.name_source(stream, name)
-    write(job, env, tables, messages(job, tables, streams, f"densiflow-{job.kind}"))
+        java.set_up_source(stream, name, reading.starts, reading.ends)
+    audit = None
+    if job.delivery == "exactly_once":
+        topics = list(job.output.topics.values())
+        audit = Audit(partitions, topics, timeout_ms(job) / 1000, restored)
+    write(job, env, tables, messages(job, tables, streams, step_uid(job), audit))
 
 
 def write(
@@ -59,22 +77,35 @@ def write(
 
 
 def messages(
-    job: Job, tables: StreamTableEnvironment, streams: dict[str, DataStream], uid: str
+    job: Job,
+    tables: StreamTableEnvironment,
+    streams: dict[str, DataStream],
+    uid: str,
+    audit: Audit | None = None,
 ) -> Table:
-    """The job's output, as a table of key, payload and topic. `uid` names its state."""
-    pairs = Types.OBJECT_ARRAY(Types.OBJECT_ARRAY(_BYTES))
-    batch = Types.ROW_NAMED(["topic", "pairs"], [Types.STRING(), pairs])
-    if isinstance(job, DensityJob):
-        values, *queries = streams.values()
-        merged = values.union(*queries) if queries else values
-        batches = java.key_by_first_field(merged).process(DensityFunction(job), batch)
-    else:
-        source, target = map(java.key_by_first_field, streams.values())
-        batches = source.connect(target).process(ClassifyFunction(job), batch)
+    """The job's output, as a table of key, payload and topic, and with `audit` of headers.
+
+    `uid` names its state.
+    """
+    function: Any = DensityFunction(job) if isinstance(job, DensityJob) else ClassifyFunction(job)
+    fields = {"topic": Types.STRING(), "pairs": Types.OBJECT_ARRAY(Types.OBJECT_ARRAY(_BYTES))}
+    if audit:
+        function = Audited(function, audit)
+        fields["headers"] = Types.MAP(Types.STRING(), _BYTES)
+    batches = _keyed(streams).process(function, Types.ROW_NAMED([*fields], [*fields.values()]))
     batches.uid(uid).name(job.kind).set_max_parallelism(job.shards)
     batches.disable_chaining()  # The sink then writes one batch while Python works on the next.
     # Not an array of keys beside one of payloads: Flink would copy it whole for each element.
     return tables.sql_query(
-        "SELECT pair[1] AS `key`, pair[2] AS payload, topic "
+        f"SELECT pair[1] AS `key`, pair[2] AS payload, topic{', headers' if audit else ''} "
         f"FROM {tables.from_data_stream(batches)} CROSS JOIN UNNEST(pairs) AS message(pair)"
     )
+
+
+def _keyed(streams: dict[str, DataStream]) -> Any:
+    """The classify job's target is one side, and all its other inputs are the other."""
+    first, *others = (stream for name, stream in streams.items() if name != "target")
+    keyed = java.key_by_first_field(first.union(*others) if others else first)
+    if "target" in streams:
+        return keyed.connect(java.key_by_first_field(streams["target"]))
+    return keyed

@@ -7,6 +7,7 @@ import subprocess
 import sys
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from pathlib import Path
 
 from densiflow.schemas.errors import UserError
@@ -14,6 +15,14 @@ from densiflow.schemas.errors import UserError
 CONNECTOR = "org.apache.flink:flink-sql-connector-kafka:5.0.0-2.2"
 # The connector's Kafka client needs it for topics compressed with zstd, and Flink has none.
 ZSTD = "com.github.luben:zstd-jni:1.5.6-10"
+# It needs this for OAUTHBEARER.
+JACKSON = "com.fasterxml.jackson.core:jackson-databind:2.19.2"
+# Flink's own file systems, by the scheme of a `state_dir`.
+FILE_SYSTEMS = {
+    "s3": "org.apache.flink:flink-s3-fs-presto:2.2.1",
+    "s3p": "org.apache.flink:flink-s3-fs-presto:2.2.1",
+    "s3a": "org.apache.flink:flink-s3-fs-hadoop:2.2.1",
+}
 # Kafka 4 needs 17, and Flink 2.2 runs on nothing after 21.
 JAVA_VERSIONS = range(17, 22)
 
@@ -47,7 +56,17 @@ def cache_folder() -> Path:
 
 
 def connector_jars() -> list[Path]:
-    return fetch(CONNECTOR) + fetch(ZSTD)
+    return fetch(CONNECTOR) + fetch(ZSTD) + fetch(JACKSON, with_dependencies=True)
+
+
+def plugins_folder(coordinates: str) -> Path:
+    """A folder of Flink plugins that holds this one."""
+    (jar,) = fetch(coordinates)
+    folder = cache_folder() / "plugins" / jar.stem
+    folder.mkdir(parents=True, exist_ok=True)
+    with suppress(FileExistsError):
+        (folder / "plugin").symlink_to(jar.parent)
+    return folder
 
 
 def fetch(coordinates: str, *, with_dependencies: bool = False) -> list[Path]:

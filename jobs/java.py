@@ -1,23 +1,39 @@
-"""Every reach past PyFlink's Python API into Java, each with the gap that it fills."""
+"""The graph's reaches past PyFlink's Python API into Java, each with the gap that it fills.
+
+py4j raises at a class, field or method that has moved, and each start checks `FLINK_VERSION`.
+"""
 
 import logging
 from itertools import count
-from typing import Any, NamedTuple
+from typing import Any
 
 from py4j.protocol import Py4JJavaError
 from pyflink.common import Types
 from pyflink.datastream import DataStream, KeyedStream, StreamExecutionEnvironment
 from pyflink.java_gateway import get_gateway
-from pyflink.table.expression import Expression
-from pyflink.table.expressions import col
 from pyflink.util.exceptions import JavaException
 from pyflink.util.java_utils import get_j_env_configuration, load_java_class, to_jarray
 
+from densiflow.jobs.kafka.partitions import Offsets, place
+from densiflow.schemas.errors import UserError
+
+FLINK_VERSION = "2.2"
 JavaError = (Py4JJavaError, JavaException)
+_CONNECTOR = "org.apache.flink.connector.kafka"
+_KAFKA = "org.apache.flink.kafka.shaded.org.apache.kafka"
 
 
-def _flink() -> Any:
+def flink() -> Any:
     return get_gateway().jvm.org.apache.flink
+
+
+def require_version(found: str, what: str) -> None:
+    if not found.startswith(f"{FLINK_VERSION}."):
+        raise UserError(f"Densiflow needs Flink {FLINK_VERSION}, and {what} is Flink {found}.")
+
+
+def own_version() -> str:
+    return str(flink().runtime.util.EnvironmentInformation.getVersion())
 
 
 def has_class(name: str) -> bool:
@@ -30,8 +46,7 @@ def has_class(name: str) -> bool:
 
 def option(env: StreamExecutionEnvironment, name: str) -> str | None:
     """An option in force, which may come from the cluster or the command line."""
-    configuration = get_j_env_configuration(env._j_stream_execution_environment)
-    value: str | None = configuration.toMap().get(name)
+    value: str | None = configuration_of(env).toMap().get(name)
     return value
 
 
@@ -40,9 +55,9 @@ def even_keys(shards: int) -> list[int]:
 
     The shards' own numbers would collide, and leave some workers idle.
     """
-    jvm, flink = get_gateway().jvm, _flink()
-    assign = flink.runtime.state.KeyGroupRangeAssignment.assignToKeyGroup
-    row = flink.types.Row.of(to_jarray(jvm.Object, [0]))
+    jvm = get_gateway().jvm
+    assign = flink().runtime.state.KeyGroupRangeAssignment.assignToKeyGroup
+    row = flink().types.Row.of(to_jarray(jvm.Object, [0]))
     keys: dict[int, int] = {}
     for key in count():
         row.setField(0, key)
@@ -62,50 +77,75 @@ def key_by_first_field(stream: DataStream) -> KeyedStream:
     return KeyedStream(keyed, Types.PRIMITIVE_ARRAY(Types.BYTE()), stream)
 
 
-def name_source(stream: DataStream, uid: str) -> None:
-    """A table's source gets no stable uid, so a changed graph would lose its offsets."""
-    for step in stream._j_data_stream.getTransformation().getTransitivePredecessors():
-        if step.getInputs().isEmpty():
-            step.setUid(uid)
-            step.setName(uid)
+def set_up_source(stream: DataStream, uid: str, starts: Offsets, ends: Offsets | None) -> None:
+    """A table's source gets no stable uid, so a changed graph would lose its offsets. Its options
+    take offsets for one topic only, and a source that they bound drops the job's state at its end.
+    This one goes idle at `ends`."""
+    steps = stream._j_data_stream.getTransformation().getTransitivePredecessors()
+    step = next(step for step in steps if step.getInputs().isEmpty())
+    step.setUid(uid)
+    step.setName(uid)
+    source = step.getSource()
+    for field, offsets in {"starting": starts, "stopping": ends}.items():
+        if offsets is not None:
+            initializer = _offsets_initializer(source.getClass().getClassLoader(), offsets)
+            open_field(source.getClass(), f"{field}OffsetsInitializer").set(source, initializer)
+
+
+def _offsets_initializer(loader: Any, offsets: Offsets) -> Any:
+    jvm = get_gateway().jvm
+    new_partition = loader.loadClass(f"{_KAFKA}.common.TopicPartition").getConstructor(
+        to_jarray(jvm.Class, [load_java_class("java.lang.String"), jvm.Integer.TYPE])
+    )
+    by_partition = jvm.java.util.HashMap()
+    for name, offset in offsets.items():
+        at = place(name)
+        partition = new_partition.newInstance(to_jarray(jvm.Object, [at.topic, at.partition]))
+        _put_long(by_partition, partition, offset)
+    initializer = loader.loadClass(f"{_CONNECTOR}.source.enumerator.initializer.OffsetsInitializer")
+    make = initializer.getMethod(
+        "offsets", to_jarray(jvm.Class, [load_java_class("java.util.Map")])
+    )
+    return make.invoke(None, to_jarray(jvm.Object, [by_partition]))
+
+
+def _put_long(target: Any, key: Any, number: int) -> None:
+    """py4j passes a small number as an Integer, so the Long never leaves the JVM."""
+    jvm, anything = get_gateway().jvm, load_java_class("java.lang.Object")
+    arguments = to_jarray(jvm.Object, [key, None])
+    jvm.System.arraycopy(to_jarray(jvm.Long, [number]), 0, arguments, 1, 1)
+    put = target.getClass().getMethod("put", to_jarray(jvm.Class, [anything, anything]))
+    put.invoke(target, arguments)
 
 
 def name_last_sink(env: StreamExecutionEnvironment, uid: str) -> None:
-    """The same for a table's sink, which holds the transactions."""
+    """A table's sink gets no stable uid either, and it holds the transactions."""
     sink = list(env._j_stream_execution_environment.getTransformations())[-1]
     sink.setUid(uid)
     sink.setName(uid)
 
 
-def json_object(columns: list[str]) -> Expression:
-    """The columns as a JSON object. PyFlink 2.2.1's own function for it is broken."""
-    jvm = get_gateway().jvm
-    pairs = to_jarray(jvm.Object, [part for name in columns for part in (name, col(name)._j_expr)])
-    return Expression(jvm.Expressions.jsonObject(_flink().table.api.JsonOnNull.NULL, pairs))
+def stop_with_savepoint(client: Any, folder: str, *, drain: bool = False) -> str:
+    """The savepoint's path. PyFlink 2.2.1's own method for it is broken."""
+    canonical = flink().core.execution.SavepointFormatType.CANONICAL
+    return str(client._j_job_client.stopWithSavepoint(drain, folder, canonical).get())
 
 
-def metadata_without(point: str, uid: str) -> bytes:
-    """A checkpoint's or savepoint's `_metadata`, less the operators whose uids end with `uid`."""
-    jvm, checkpoint = get_gateway().jvm, _flink().runtime.checkpoint
-    path, system = _locate(f"{point}/_metadata")
-    source = jvm.java.io.DataInputStream(system.open(path))
-    try:
-        loader = jvm.Thread.currentThread().getContextClassLoader()
-        metadata = checkpoint.Checkpoints.loadCheckpointMetadata(source, loader, point)
-    finally:
-        source.close()
-    for state in list(operators := metadata.getOperatorStates()):
-        if state.getOperatorUid().orElse("").endswith(uid):
-            operators.remove(state)
-    written = jvm.java.io.ByteArrayOutputStream()
-    checkpoint.Checkpoints.storeCheckpointMetadata(metadata, written)
-    return bytes(written.toByteArray())
+def is_recovering(env: StreamExecutionEnvironment) -> bool:
+    """In application mode, whether Flink has brought the job back from its own storage."""
+    owner = load_java_class("org.apache.flink.streaming.api.environment.StreamExecutionEnvironment")
+    loader = open_field(owner, "executorServiceLoader").get(env._j_stream_execution_environment)
+    return not open_field(loader.getClass(), "submittedJobIds").get(loader).isEmpty()
 
 
-def stop_with_savepoint(client: Any, folder: str) -> Any:
-    """A future of the savepoint's path. PyFlink 2.2.1's own method for it is broken."""
-    canonical = _flink().core.execution.SavepointFormatType.CANONICAL
-    return client._j_job_client.stopWithSavepoint(False, folder, canonical)
+def configuration_of(env: StreamExecutionEnvironment) -> Any:
+    return get_j_env_configuration(env._j_stream_execution_environment)
+
+
+def allow_token_url(name: str, url: str) -> None:
+    """For this JVM, which also runs the whole job or its JobManager unless it is a client."""
+    system = get_gateway().jvm.System
+    system.setProperty(name, ",".join(filter(None, [system.getProperty(name), url])))
 
 
 def bind_to_loopback() -> None:
@@ -116,8 +156,8 @@ def bind_to_loopback() -> None:
     Connections to other hosts do not use it.
     """
     loopback = get_gateway().jvm.java.net.InetAddress.getLoopbackAddress()
-    addresses = _open_field(load_java_class("java.net.InetAddress"), "impl").get(None)
-    _open_field(addresses.getClass(), "anyLocalAddress").set(addresses, loopback)
+    addresses = open_field(load_java_class("java.net.InetAddress"), "impl").get(None)
+    open_field(addresses.getClass(), "anyLocalAddress").set(addresses, loopback)
 
 
 def disconnect() -> None:
@@ -126,73 +166,7 @@ def disconnect() -> None:
     get_gateway().shutdown()
 
 
-def _open_field(owner: Any, name: str) -> Any:
+def open_field(owner: Any, name: str) -> Any:
     field = owner.getDeclaredField(name)
     field.setAccessible(True)
     return field
-
-
-def root_cause(trace: str) -> str:
-    """The last line of a Java trace that says what went wrong."""
-    lines = [line for line in trace.splitlines() if line.strip() and not line[0].isspace()]
-    causes = [line for line in lines if "Error" in line or "Exception" in line] or lines or [""]
-    return causes[-1].removeprefix("Caused by: ")
-
-
-class Entry(NamedTuple):
-    name: str
-    uri: str
-    modified: float
-    """Seconds since 1970."""
-
-
-class Files:
-    """Flink's own file systems, so that state can be wherever Flink can put it."""
-
-    @staticmethod
-    def load_plugins(options: dict[str, str]) -> None:
-        flink = _flink()
-        java_options = flink.configuration.Configuration.fromMap(options)
-        plugins = flink.core.plugin.PluginUtils.createPluginManagerFromRootFolder(java_options)
-        flink.core.fs.FileSystem.initialize(java_options, plugins)
-
-    @staticmethod
-    def entries(uri: str) -> list[Entry]:
-        path, system = _locate(uri)
-        found = system.listStatus(path) if system.exists(path) else None
-        return [
-            Entry(f.getPath().getName(), f.getPath().toString(), f.getModificationTime() / 1000)
-            for f in found or []
-        ]
-
-    @staticmethod
-    def read(uri: str) -> bytes | None:
-        path, system = _locate(uri)
-        if not system.exists(path):
-            return None
-        stream = system.open(path)
-        try:
-            return bytes(stream.readAllBytes())
-        finally:
-            stream.close()
-
-    @staticmethod
-    def write(uri: str, data: bytes) -> None:
-        """Whole or not at all."""
-        (draft, system), (path, _) = _locate(uri + ".draft"), _locate(uri)
-        stream = system.create(draft, _flink().core.fs.FileSystem.WriteMode.OVERWRITE)
-        stream.write(data)
-        stream.sync()
-        stream.close()
-        if not system.rename(draft, path):
-            raise OSError(f"cannot write {uri}")
-
-    @staticmethod
-    def delete(uri: str) -> None:
-        path, system = _locate(uri)
-        system.delete(path, True)
-
-
-def _locate(uri: str) -> tuple[Any, Any]:
-    path = _flink().core.fs.Path(uri)
-    return path, path.getFileSystem()

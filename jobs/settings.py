@@ -8,6 +8,7 @@ from densiflow.jobs.kafka.clients import as_text
 from densiflow.schemas.density_job import DensityJob
 from densiflow.schemas.job import Job
 
+SINK_UID = "output"
 # A lone record waits about two bundles. Longer ones gain little speed.
 # They also bound a bundle's bytes, which Flink has no setting for.
 BUNDLE_MS = 100
@@ -15,8 +16,10 @@ BUNDLE_MS = 100
 BUNDLE_RECORDS = 50_000
 # The JVM holds several copies of a bundle's numbers, so wide records come in smaller bundles.
 BUNDLE_FIELDS = 500_000
-# Beside the newest checkpoint, older ones are kept for replaying output that expired.
+# Beside the newest checkpoint, older ones are kept for `--from`.
 RETAINED_CHECKPOINTS = 10
+# Flink's own default, which is too few for a job with more shards.
+_LEAST_MAX_PARALLELISM = 128
 
 
 def block_options(fields: int) -> dict[str, str]:
@@ -52,18 +55,28 @@ def local_folder(job: Job) -> Path:
     return (state if state.is_absolute() else cache_folder() / "runs") / job.name
 
 
-def job_options(job: Job, state: str) -> dict[str, str]:
-    """`state` is the folder for checkpoints and savepoints."""
+def step_uid(job: Job) -> str:
+    return f"densiflow-{job.kind}"
+
+
+def max_parallelism(job: Job) -> int:
+    """Of the sources and the sink. That of the keyed step is `shards`."""
+    return max(_LEAST_MAX_PARALLELISM, job.shards)
+
+
+def job_options(job: Job) -> dict[str, str]:
     fields = job.input.values if isinstance(job, DensityJob) else job.features.names
     options = block_options(len(fields)) | {
+        "pipeline.max-parallelism": str(max_parallelism(job)),
+        # The audit of the output counts on no batch being in flight in a checkpoint.
+        "execution.checkpointing.unaligned.enabled": "false",
         "pipeline.name": job.name,
         # Otherwise a slot's stages share one Python process, and its one GIL.
         "python.fn-execution.memory.managed": "false",
         "state.backend.type": "rocksdb",
         "execution.checkpointing.incremental": "true",
         "execution.checkpointing.interval": f"{round(job.checkpoint_seconds * 1000)} ms",
-        "execution.checkpointing.dir": f"{state}/checkpoints",
-        "execution.checkpointing.savepoint-dir": f"{state}/savepoints",
+        "execution.checkpointing.savepoint-dir": f"{state_uri(job)}/savepoints",
         "execution.checkpointing.externalized-checkpoint-retention": "RETAIN_ON_CANCELLATION",
         "execution.checkpointing.num-retained": str(RETAINED_CHECKPOINTS),
         # One crash can take a dozen attempts, and an outage any number.

@@ -40,8 +40,12 @@ class BaseJob(Section, frozen=True, kw_only=True, tag_field="job"):
         str, Meta(description="Where a job without state begins: earliest, latest or an ISO time.")
     ] = "earliest"
     stop: Annotated[
-        Literal["never", "end"], Meta(description="`end` finishes at the topics' current end.")
+        Literal["never", "end"],
+        Meta(description="`end` finishes at the topics' current end, and keeps the models."),
     ] = "never"
+    load_model: Annotated[
+        str | None, Meta(description="A `--save-model` file, for a job that starts afresh.")
+    ] = None
     delivery: Literal["exactly_once", "at_least_once"] = "exactly_once"
     checkpoint_seconds: Annotated[float, Meta(ge=0.5, le=300)] = 5
     parallelism: Annotated[

@@ -19,7 +19,7 @@ from densiflow.schemas.sections import read_text
 JOBS: dict[str, type[Job]] = {"density": DensityJob, "classify": ClassifyJob}
 MAX_JOB_FILE_CHARACTERS = 1_000_000
 MAX_DEPTH = 20
-_PATH_KEYS = {"state_dir", "file", "ca_file", "cert_file", "key_file"}
+_PATH_KEYS = {"state_dir", "load_model", "file", "ca_file", "cert_file", "key_file"}
 
 
 class _TimesAsText(SafeConstructor):
@@ -49,7 +49,7 @@ def parse_job(document: Any, folder: Path) -> Job:
     except msgspec.ValidationError as error:
         problem, _, place = str(error).partition(" - at `$.")
         place = place.rstrip("`")
-        if place.endswith("password"):
+        if place.endswith(("password", "client_secret")):
             problem = "write {env: NAME} or {file: PATH}, never the password itself"
         elif re.match(r"Expected `str.*got `(int|float|bool)`", problem):
             problem += "; put it in quotes"

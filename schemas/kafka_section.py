@@ -8,9 +8,41 @@ from densiflow.schemas.sections import Secret, Section, Setting
 
 
 class Sasl(Section, frozen=True, kw_only=True):
-    mechanism: Literal["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512"]
-    username: str
-    password: Secret
+    """A user name and password, or for OAUTHBEARER a client's credentials."""
+
+    mechanism: Literal["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512", "OAUTHBEARER", "AWS_MSK_IAM"]
+    username: str | None = None
+    password: Secret | None = None
+    token_url: Annotated[str, Meta(pattern=r"^https?://[^@\s,]+$")] | None = None
+    client_id: str | None = None
+    client_secret: Secret | None = None
+    scope: str | None = None
+    extensions: Annotated[
+        dict[Annotated[str, Meta(pattern="^[A-Za-z]+$")], Annotated[str, Meta(pattern="^[^,]+$")]],
+        Meta(description="Sent with the token, such as Confluent Cloud's logicalCluster."),
+    ] = {}
+
+    def __post_init__(self) -> None:
+        if self.mechanism == "AWS_MSK_IAM":
+            raise ValueError(
+                "MSK's IAM login is not supported. Turn on the cluster's SCRAM or mutual TLS "
+                "listener, which can run beside it, and use that"
+            )
+        with_token = self.mechanism == "OAUTHBEARER"
+        needed = (
+            ("token_url", "client_id", "client_secret") if with_token else ("username", "password")
+        )
+        allowed = ("mechanism", *needed, *("scope", "extensions") * with_token)
+        for name in self.__struct_fields__:
+            if name in needed and getattr(self, name) is None:
+                raise ValueError(f"{self.mechanism} needs `{name}`")
+            if name not in allowed and getattr(self, name):
+                raise ValueError(f"{self.mechanism} takes no `{name}`")
+
+    @property
+    def secret(self) -> str:
+        secret = self.password or self.client_secret
+        return secret.read() if secret else ""
 
 
 class Tls(Section, frozen=True, kw_only=True):
@@ -34,5 +66,5 @@ class Kafka(Section, frozen=True, kw_only=True):
     ] = {}
     command_properties: Annotated[
         dict[str, Setting | Secret],
-        Meta(description="For librdkafka, which `check`, `feed`, `init` and `watch` use."),
+        Meta(description="For librdkafka, which the commands and the workers' audits use."),
     ] = {}

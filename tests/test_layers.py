@@ -1,6 +1,7 @@
 """A folder imports only from the folders below it, and Flink and Kafka stay where they belong."""
 
 import ast
+import tomllib
 from pathlib import Path
 
 import pytest
@@ -34,3 +35,9 @@ def test_imports_follow_the_layers(layer):
             if package == "densiflow":
                 assert inside[0] in LAYERS[LAYERS.index(layer) :], f"{name} imports {inside[0]}"
             assert name.startswith(ALLOWED_IN.get(package, "")), f"{name} imports {package}"
+
+
+def test_every_room_is_installed():
+    listed = tomllib.loads((ROOT / "pyproject.toml").read_text())["tool"]["setuptools"]["packages"]
+    rooms = {path.parent for layer in LAYERS for path in (ROOT / layer).rglob("*.py")}
+    assert set(listed) == {".".join(("densiflow", *room.relative_to(ROOT).parts)) for room in rooms}

@@ -6,16 +6,18 @@ They get the same delivery guarantee, checkpoints, JVM and Kafka client settings
 import json
 import os
 import sys
+from pathlib import Path
 
 from pyflink.common import SimpleStringSchema, Types, WatermarkStrategy
 from pyflink.datastream import KeyedProcessFunction
 from pyflink.datastream.connectors import DeliveryGuarantee, kafka
 from pyflink.datastream.state import ValueStateDescriptor
-from pyflink.table.expressions import col, lit
+from pyflink.table import DataTypes, StreamTableEnvironment
+from pyflink.table.expressions import col, lit, null_of
 
 from densiflow.jobs import graph, settings
+from densiflow.jobs.embedded.jvm import local_jvm
 from densiflow.jobs.embedded.ports import free_port
-from densiflow.jobs.embedded.run import local_flink
 from densiflow.jobs.kafka import tables
 from densiflow.schemas.job_file import load_job
 
@@ -74,13 +76,22 @@ def copy(job, env, table_env):
     table_env.create_temporary_table("input", tables.source_table(job, "input", job.input))
     records = table_env.from_path("input")
     graph.write(
-        job, env, table_env, records.select(col("key"), col("payload"), lit(job.output.scores))
+        job,
+        env,
+        table_env,
+        records.select(
+            col("key"),
+            col("payload"),
+            lit(job.output.scores),
+            null_of(DataTypes.MAP(DataTypes.STRING(), DataTypes.BYTES())),
+        ),
     )
 
 
 def main(peer, job_file):
     job = load_job(job_file)
-    options = settings.job_options(job, settings.state_uri(job))
+    options = settings.job_options(job)
+    options["execution.checkpointing.dir"] = settings.state_uri(job)
     options = {name: value for name, value in options.items() if not name.startswith("python.")}
     options |= settings.embedded_options(job, free_port())
     # In their favour: state on the heap, and all of it cached in Python.
@@ -90,8 +101,9 @@ def main(peer, job_file):
         os.environ["PYTHONPATH"] = os.pathsep.join(sys.path)  # The JVM's Python sees no venv.
     elif peer == "per-record-tuned":
         options["python.fn-execution.bundle.size"] = str(settings.BUNDLE_RECORDS)
-    with local_flink(job):
-        env, table_env = graph.environments(options)
+    with local_jvm(job, Path(job_file).with_suffix(".flink.log")):
+        env = graph.environment(options)
+        table_env = StreamTableEnvironment.create(env)
         (copy if peer == "copy" else per_record)(job, env, table_env)
         env.execute()
 

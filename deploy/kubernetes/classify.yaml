@@ -1,20 +1,4 @@
 # Needs the Flink Kubernetes Operator, 1.13 or later. Change the image, the bucket and the job file.
-apiVersion: v1
-kind: ConfigMap
-metadata:
-  name: densiflow-classify
-data:
-  job.yaml: |
-    job: classify
-    name: cover
-    kafka: {bootstrap_servers: "kafka:9092"}
-    source: {topic: labeled, label: cover_type}
-    target: {topic: unlabeled}
-    features: {numeric: [elevation, slope], categorical: [soil]}
-    output: {predictions: predictions, events: drift, dead_letters: dead}
-    state_dir: s3://my-bucket/densiflow
-    cache_mb: 1024
----
 apiVersion: flink.apache.org/v1beta1
 kind: FlinkDeployment
 metadata:
@@ -39,6 +23,18 @@ spec:
     metrics.reporter.prometheus.factory.class: org.apache.flink.metrics.prometheus.PrometheusReporterFactory
   podTemplate:
     metadata:
+      annotations:
+        # The job file is part of this spec, so that the operator upgrades the job at each edit.
+        densiflow/job: |
+          job: classify
+          name: cover
+          kafka: {bootstrap_servers: "kafka:9092"}
+          source: {topic: labeled, label: cover_type}
+          target: {topic: unlabeled}
+          features: {numeric: [elevation, slope], categorical: [soil]}
+          output: {predictions: predictions, events: drift, dead_letters: dead}
+          state_dir: s3://my-bucket/densiflow
+          cache_mb: 1024
       labels:
         app.kubernetes.io/part-of: densiflow
     spec:
@@ -52,7 +48,10 @@ spec:
             - {name: job, mountPath: /job, readOnly: true}
       volumes:
         - name: job
-          configMap: {name: densiflow-classify}
+          downwardAPI:
+            items:
+              - path: job.yaml
+                fieldRef: {fieldPath: "metadata.annotations['densiflow/job']"}
   jobManager:
     resource: {memory: 2g, cpu: 1}
   taskManager:

@@ -1,18 +1,4 @@
 # Needs the Flink Kubernetes Operator, 1.13 or later. Change the image, the bucket and the job file.
-apiVersion: v1
-kind: ConfigMap
-metadata:
-  name: densiflow-density
-data:
-  job.yaml: |
-    job: density
-    name: latency
-    kafka: {bootstrap_servers: "kafka:9092"}
-    input: {topic: metrics, key: host, value: timing.total_ms}
-    output: {scores: scores, snapshots: densities, dead_letters: dead}
-    state_dir: s3://my-bucket/densiflow
-    cache_mb: 1024
----
 apiVersion: flink.apache.org/v1beta1
 kind: FlinkDeployment
 metadata:
@@ -37,6 +23,16 @@ spec:
     metrics.reporter.prometheus.factory.class: org.apache.flink.metrics.prometheus.PrometheusReporterFactory
   podTemplate:
     metadata:
+      annotations:
+        # The job file is part of this spec, so that the operator upgrades the job at each edit.
+        densiflow/job: |
+          job: density
+          name: latency
+          kafka: {bootstrap_servers: "kafka:9092"}
+          input: {topic: metrics, key: host, value: timing.total_ms}
+          output: {scores: scores, snapshots: densities, dead_letters: dead}
+          state_dir: s3://my-bucket/densiflow
+          cache_mb: 1024
       labels:
         app.kubernetes.io/part-of: densiflow
     spec:
@@ -50,7 +46,10 @@ spec:
             - {name: job, mountPath: /job, readOnly: true}
       volumes:
         - name: job
-          configMap: {name: densiflow-density}
+          downwardAPI:
+            items:
+              - path: job.yaml
+                fieldRef: {fieldPath: "metadata.annotations['densiflow/job']"}
   jobManager:
     resource: {memory: 2g, cpu: 1}
   taskManager:

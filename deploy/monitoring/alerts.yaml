@@ -1,5 +1,5 @@
 # Prometheus rules. They see every job that reports to this Prometheus: add a job_name matcher if
-# other Flink jobs do. The times assume the default transaction timeout of 15 minutes.
+# other Flink jobs do.
 groups:
   - name: densiflow
     rules:
@@ -13,19 +13,25 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: "{{ $labels.job_name }} has committed nothing for 5 minutes"
-          description: An open transaction expires after 15. Bring the job or the brokers back.
+          description: Bring the job or the brokers back. Any cause is under Exceptions on Flink's page.
 
-      # A restart may repeat a commit, which Kafka refuses harmlessly. After a long gap in the
-      # checkpoints, a refusal means that the transaction expired.
-      - alert: DensiflowOutputLost
-        expr: |
-          sum by (job_name) (max_over_time(flink_taskmanager_job_task_operator_failedCommittables[2m])) > 0
-          unless max_over_time(densiflow:checkpoints:increase2m[7m] offset 5m) > 0
+      - alert: DensiflowInputLost
+        expr: sum by (job_name) (flink_taskmanager_job_task_operator_densiflow_lost_records) > 0
         keep_firing_for: 24h
         labels: {severity: critical}
         annotations:
-          summary: "{{ $labels.job_name }} lost output to an expired transaction"
-          description: Replay it, as "Lost output" in docs/operating.md describes.
+          summary: "{{ $labels.job_name }} never saw {{ $value }} records that retention deleted"
+          description: Keep the inputs' retention above your longest outage and backlog.
+
+      - alert: DensiflowWarmingUp
+        expr: |
+          sum by (job_name) (rate(flink_taskmanager_job_task_operator_densiflow_warming_up[1h]))
+          > 0.95 * sum by (job_name) (rate(flink_taskmanager_job_task_operator_densiflow_records[1h]))
+        for: 6h
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.job_name }} scores nearly nothing"
+          description: Its key may be an id. Key it by a field that repeats, or set one_stream.
 
       - alert: DensiflowRestarting
         expr: sum by (job_name) (increase(flink_jobmanager_job_numRestarts[30m])) > 20
@@ -53,3 +59,13 @@ groups:
         annotations:
           summary: "{{ $labels.job_name }} has a growing backlog"
           description: Raise its parallelism.
+
+      # A spike may open and close between two scrapes, so the counter is watched too.
+      - alert: DensiflowIncident
+        expr: |
+          sum by (job_name) (flink_taskmanager_job_task_operator_densiflow_open_alerts) > 0
+          or sum by (job_name) (increase(flink_taskmanager_job_task_operator_densiflow_alerts[5m])) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.job_name }} has found an incident"
+          description: Its alerts topic names the stream, with what was seen and what was expected.

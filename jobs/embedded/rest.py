@@ -31,14 +31,16 @@ class JobView:
         entries = self.get("/exceptions")["exceptionHistory"]["entries"]
         return {entry["timestamp"]: entry["stacktrace"] for entry in entries}
 
-    def total(self, metric: str) -> float:
-        """The sum over all operators and workers, since their last start."""
-        total = 0.0
+    def totals(self, *metrics: str) -> dict[str, float]:
+        """Densiflow's counters over all operators and workers, since their last start."""
+        totals = dict.fromkeys(metrics, 0.0)
+        endings = tuple(f".densiflow.{metric}" for metric in metrics)
         for vertex in self.get()["vertices"]:
             path = f"/vertices/{vertex['id']}/subtasks/metrics"
-            if names := [m["id"] for m in self.get(path) if m["id"].endswith(f".{metric}")]:
-                total += sum(m["sum"] for m in self.get(path, get=",".join(names), agg="sum"))
-        return total
+            if names := [m["id"] for m in self.get(path) if m["id"].endswith(endings)]:
+                for found in self.get(path, get=",".join(names), agg="sum"):
+                    totals[found["id"].rpartition(".")[2]] += found["sum"]
+        return totals
 
     def _fetch(self, path: str, query: dict[str, str]) -> Any:
         response = self._session.get(self._url + path, params=query, timeout=10)

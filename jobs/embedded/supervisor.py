@@ -1,116 +1,134 @@
-"""Follows an embedded job: reports its failures, notices lost output, and stops it."""
+"""Follows an embedded job: says what ails it, mends what it can, and stops it."""
 
 import time
-from collections.abc import Callable
 from contextlib import suppress
 from threading import Event
-from typing import Any
 
 import requests
+from confluent_kafka import KafkaException
 
-from densiflow.jobs import java, runs
+from densiflow.jobs import java
+from densiflow.jobs.backfill import Backfill
+from densiflow.jobs.causes import cause
 from densiflow.jobs.embedded.rest import JobView
-from densiflow.jobs.kafka.clients import without_secrets
-from densiflow.jobs.kafka.transactions import timeout_ms
+from densiflow.jobs.kafka.audit import OUTPUT_MAY_BE_MISSING
+from densiflow.jobs.kafka.input_watch import MADE_AGAIN
+from densiflow.jobs.kafka.topics import impatient_partitions
+from densiflow.jobs.submit import Say, Submitted
 from densiflow.schemas.errors import UserError
 from densiflow.schemas.job import Job
 
-Say = Callable[[str], None]
 _POLL_SECONDS = 1.0
-# Fetching metrics is costly, so commits are only followed for this many checkpoints after a gap.
-_CHECKPOINTS_AT_RISK = 5
+# Fetching metrics is costly.
+_HEALTH_SECONDS = 15
+# After this many records, streams with any history at all have left their warm-up.
+_TELLING_RECORDS = 10_000
+_NEARLY_ALL = 0.95
 
 
-class TaskManagerEnded(Exception):
-    """Flink ends one whose task fails to close. An embedded Flink starts no other."""
+class StartAgain(Exception):
+    """A restart inside Flink cannot mend this, and a new run can."""
 
 
 class Supervisor:
-    def __init__(
-        self, job: Job, all_runs: list[runs.Run], client: Any, port: int, say: Say
-    ) -> None:
-        self._job, self._runs, self._client, self._say = job, all_runs, client, say
-        self._port = port
-        self._view = JobView(port, str(client.get_job_id()))
-        self._timeout_seconds = timeout_ms(job) / 1000
+    def __init__(self, job: Job, submitted: Submitted, port: int, say: Say) -> None:
+        self._job, self._say, self._port = job, say, port
+        self._partitions = impatient_partitions(job)
+        self._client, self._run = submitted
+        self._view = JobView(port, self._run.record.job_id)
+        ends = self._run.record.ends
+        self._backfill = None if ends is None else Backfill(job, submitted, ends)
         self._running = False
         self._had_task_manager = False
         self._last_failure = 0
-        self._checkpoints = 0
-        self._checkpoint_time = time.time()
-        self._at_risk_until = 0
-        self._failed_commits = 0.0
+        self._last_cause = ""
+        self._checkpoints_at_failure: int | None = None
+        self._next_health = time.monotonic() + _HEALTH_SECONDS
+        self._lost_records = 0.0
+        self._told_of_warm_up = False
 
-    def until(self, stop: Event, *, restores_transactions: bool) -> None:
-        if restores_transactions and (restored := runs.lineage(self._runs)):
-            self._checkpoint_time = restored[-1].time
-        result, current = self._client.get_job_execution_result(), self._runs[-1]
+    def until(self, stop: Event) -> None:
+        result = self._client.get_job_execution_result()
         while not result.done():
             with suppress(requests.RequestException):
-                self._report()
-                if self._job.delivery == "exactly_once":
-                    self._follow_commits()
+                self._report_failures()
+                self._report_running()
+                if time.monotonic() > self._next_health:
+                    self._next_health = time.monotonic() + _HEALTH_SECONDS
+                    self._report_health()
+            if self._backfill and self._running and self._backfill.is_done():
+                with suppress(*java.JavaError):  # The job restarts, and it is tried again.
+                    self._say(self._backfill.finish())
+                    return
             if stop.wait(_POLL_SECONDS):
                 self._stop()
                 return
         result.result()
-        current.record.finished = True
-        current.save()
-        self._say("Finished: the input is read to its end.")
 
-    def _report(self) -> None:
+    def _report_failures(self) -> None:
         for when, trace in sorted(self._view.failures().items()):
-            if when > self._last_failure:
-                self._last_failure, self._running, self._failed_commits = when, False, 0
-                cause = without_secrets(java.root_cause(trace), self._job.kafka)
-                if "InvalidPidMappingException" in cause and not self._checkpoints:
-                    self._check_for_lost_output()  # The brokers no longer know the transaction.
-                self._say(f"Restarting from the last checkpoint, after: {cause[:500]}")
+            if when <= self._last_failure:
+                continue
+            self._last_failure, self._running = when, False
+            self._checkpoints_at_failure = self._view.checkpoints()
+            said = cause(trace, self._job)
+            if OUTPUT_MAY_BE_MISSING in said:
+                self._client.cancel().result()
+                raise UserError(OUTPUT_MAY_BE_MISSING)
+            # A new run leaves out the transactions that the brokers have forgotten.
+            if MADE_AGAIN in said or "InvalidPidMappingException" in said:
+                self._start_again("Starting again, since Kafka has changed under the job.")
+            self._require_outputs()
+            if said != self._last_cause:
+                self._last_cause = said
+                self._say(f"Restarting from the last checkpoint, after: {said}")
         if self._had_task_manager and not self._view.task_managers():
-            self._client.cancel().result()
-            raise TaskManagerEnded
-        if not self._running and self._view.is_running():
-            self._running = self._had_task_manager = True
+            # Flink ends one whose task fails to close. An embedded Flink starts no other.
+            self._start_again("Flink's TaskManager has ended. Starting another.")
+
+    def _report_running(self) -> None:
+        """After a failure, only a checkpoint shows that it is over."""
+        if self._running or not self._view.is_running():
+            return
+        self._had_task_manager = True
+        failed_at = self._checkpoints_at_failure
+        if failed_at is None or self._view.checkpoints() > failed_at:
+            self._running, self._last_cause = True, ""
             self._say(f"Running. Flink's page: http://127.0.0.1:{self._port}  Ctrl-C stops.")
 
-    def _follow_commits(self) -> None:
-        if time.time() - self._checkpoint_time > self._timeout_seconds / 2:
-            self._at_risk_until = self._checkpoints + _CHECKPOINTS_AT_RISK
-        if (checkpoints := self._view.checkpoints()) > self._checkpoints:
-            self._checkpoints, self._checkpoint_time = checkpoints, time.time()
-        if checkpoints < self._at_risk_until:
-            failed = self._view.total("failedCommittables")
-            if failed > self._failed_commits:
-                self._check_for_lost_output()
-            self._failed_commits = failed
+    def _report_health(self) -> None:
+        self._require_outputs()
+        totals = self._view.totals("records", "warming_up", "lost_records")
+        if (lost := totals["lost_records"] - self._lost_records) > 0:
+            self._say(f"!!  {lost:,.0f} records were deleted from the input before their turn.")
+        self._lost_records = totals["lost_records"]
+        records, warming_up = totals["records"], totals["warming_up"]
+        is_stuck = records >= _TELLING_RECORDS and warming_up > _NEARLY_ALL * records
+        if is_stuck and not self._told_of_warm_up:
+            self._told_of_warm_up = True
+            self._say(
+                f"!!  {warming_up:,.0f} of {records:,.0f} records came while their stream was "
+                "warming up. If the key is an id, and no stream has many records, set `key` to "
+                "a field that repeats, or `one_stream: true`."
+            )
 
-    def _check_for_lost_output(self) -> None:
-        """Kafka refused a commit. That is harmless if a restart only repeated the commit, and a
-        loss if the transaction expired. Only one opened longer ago than the timeout can have."""
-        points = runs.lineage(self._runs)
-        oldest_safe = time.time() - self._timeout_seconds
-        expired = [point for point in points if point.time < oldest_safe]
-        if not expired or any(expired[-1].uri == run.record.stopped_at for run in self._runs):
-            return
+    def _require_outputs(self) -> None:
+        topics = self._job.output.topics.values()
+        with suppress(KafkaException):
+            found = self._partitions.described(topics)
+            for topic in topics:
+                if topic not in found:
+                    self._start_again(f"The output topic {topic!r} was deleted. Making it again.")
+
+    def _start_again(self, reason: str) -> None:
         self._client.cancel().result()
-        replay = f"--from {expired[-2].uri}" if len(expired) > 1 else "--fresh"
-        current = self._runs[-1]
-        current.record.lost_output = (
-            "Output may be missing: Kafka refused to commit a transaction older than its timeout. "
-            f"To write it again, add: {replay}  (some ids may then come twice). "
-            f"To go on without it, add: --from {points[-1].uri}"
-        )
-        current.save()
-        raise UserError(current.record.lost_output)
+        raise StartAgain(reason)
 
     def _stop(self) -> None:
         if self._running:
             self._say("Stopping with a savepoint...")
             with suppress(*java.JavaError):
-                current = self._runs[-1]
-                path = java.stop_with_savepoint(self._client, current.stop_uri).get()
-                current.record.stopped_at = path
-                current.save()
+                path = java.stop_with_savepoint(self._client, self._run.stop_uri)
                 self._say(f"Stopped. The next run resumes from {path}")
                 return
         self._say("Stopped without a savepoint. The next run resumes from the last checkpoint.")

@@ -7,7 +7,8 @@ fails on a tombstone. Names and secrets go in as options: none is ever part of S
 from pyflink.table import Schema, TableDescriptor
 
 from densiflow.jobs.kafka.clients import java_properties
-from densiflow.jobs.kafka.transactions import DEFAULT_TIMEOUT_MS
+from densiflow.jobs.kafka.topics import group_of
+from densiflow.jobs.kafka.transactions import DEFAULT_TIMEOUT_MS, id_prefix
 from densiflow.operators.decode import SCHEMA_ID_HEADER
 from densiflow.schemas.classify_job import ClassifyJob
 from densiflow.schemas.inputs import Input
@@ -43,23 +44,21 @@ def source_table(job: Job, name: str, source: Input) -> TableDescriptor:
         .column_by_metadata("headers", "MAP<STRING, BYTES> NOT NULL", is_virtual=True)
         .column_by_expression("schema_id", f"headers['{SCHEMA_ID_HEADER}']")
     )
-    options = {"scan.topic-partition-discovery.interval": "30 s"}
+    options = {
+        "scan.topic-partition-discovery.interval": "30 s" if job.stop == "never" else "0 s",
+        # Each start sets the offsets itself. This makes the connector read on from a partition's
+        # oldest record once retention has passed the job, whatever `auto.offset.reset` says.
+        "scan.startup.mode": "earliest-offset",
+    }
     if source.topic_pattern:
         options["topic-pattern"] = source.topic_pattern
     else:
         options["topic"] = ";".join(source.topics)
-    if time := job.start_time:
-        options["scan.startup.mode"] = "timestamp"
-        options["scan.startup.timestamp-millis"] = str(round(time.timestamp() * 1000))
-    else:
-        options["scan.startup.mode"] = f"{job.start}-offset"
-    if job.stop == "end":
-        options["scan.bounded.mode"] = "latest-offset"
     if isinstance(job, ClassifyJob):
         schema.watermark("timestamp", _WATERMARK)
         options["scan.watermark.idle-timeout"] = f"{round(job.wait.order_seconds * 1000)} ms"
     identity = {
-        "group.id": f"densiflow-{job.name}",
+        "group.id": group_of(job),
         "client.id.prefix": f"densiflow-{job.name}-{name}",
     }
     return _table(job, schema, options, CONSUMER | identity)
@@ -73,9 +72,8 @@ def sink_table(job: Job) -> TableDescriptor:
         "sink.delivery-guarantee": job.delivery.replace("_", "-"),
     }
     if job.delivery == "exactly_once":
-        # Flink aborts every transaction whose id starts with the prefix. No name holds a colon,
-        # so no job's prefix is the start of another's.
-        options["sink.transactional-id-prefix"] = f"densiflow:{job.kind}:{job.name}:"
+        schema.column_by_metadata("headers", "MAP<STRING, BYTES>")
+        options["sink.transactional-id-prefix"] = id_prefix(job)
         # The default makes a new id for each checkpoint, which brokers keep for a week.
         options["sink.transaction-naming-strategy"] = "POOLING"
     return _table(job, schema, options, PRODUCER)

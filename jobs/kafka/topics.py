@@ -1,6 +1,5 @@
 """Reaches the brokers with confluent-kafka: topics, and readers and writers for the commands."""
 
-import logging
 import time
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -11,6 +10,12 @@ from confluent_kafka.admin import AdminClient, ConfigResource, ResourceType  # t
 from confluent_kafka.cimpl import NewTopic
 
 from densiflow.jobs.kafka.clients import librdkafka_properties, without_secrets
+from densiflow.jobs.kafka.partitions import REQUEST_SECONDS as REQUEST_SECONDS
+from densiflow.jobs.kafka.partitions import (
+    Partitions,
+    log,
+    patiently,
+)
 from densiflow.schemas.errors import UserError, suggest
 from densiflow.schemas.inputs import Input
 from densiflow.schemas.job import Job
@@ -18,26 +23,25 @@ from densiflow.schemas.kafka_section import Kafka
 from densiflow.schemas.limits import MAX_OUTPUT_BYTES
 
 CONNECT_SECONDS = 6
-REQUEST_SECONDS = 30
 _BROKER_DEFAULT = -1
-_NO_LEADER = (
-    KafkaError.NOT_LEADER_FOR_PARTITION,
-    KafkaError.LEADER_NOT_AVAILABLE,
-    KafkaError.UNKNOWN_TOPIC_OR_PART,
-)
 
-# librdkafka's log repeats what its errors say, many times a second.
-_log = logging.getLogger("densiflow.librdkafka")
-_log.addHandler(logging.NullHandler())
-_log.propagate = False
+
+def group_of(job: Job) -> str:
+    return f"densiflow-{job.name}"
+
+
+def impatient_partitions(job: Job) -> Partitions:
+    """For a worker or a supervisor, which does nothing else while it waits for the brokers."""
+    return Partitions(librdkafka_properties(job.kafka), group_of(job), CONNECT_SECONDS)
 
 
 class Cluster:
     """A connection that is known to work: making one fails with the cause and the fix."""
 
-    def __init__(self, kafka: Kafka) -> None:
+    def __init__(self, kafka: Kafka, group: str = "densiflow-reader") -> None:
         self.kafka = kafka
-        self._properties: dict[str, Any] = {**librdkafka_properties(kafka), "logger": _log}
+        self.offsets = Partitions(librdkafka_properties(kafka), group)
+        self._properties: dict[str, Any] = {**librdkafka_properties(kafka), "logger": log}
         self._errors: list[KafkaError] = []
         listening: dict[str, Any] = {"error_cb": self._errors.append}
         try:
@@ -46,6 +50,10 @@ class Cluster:
             raise self._failure("The `kafka` settings are not valid", error.args[0]) from None
         self.partitions = self._connect()
         """The number of partitions of each topic."""
+
+    @classmethod
+    def of(cls, job: Job) -> "Cluster":
+        return cls(job.kafka, group_of(job))
 
     def refresh(self) -> None:
         self.partitions = self._connect()
@@ -96,16 +104,15 @@ class Cluster:
         return Producer({**ordered, **properties, **self._properties})
 
     def consumer(self, **properties: Any) -> Consumer:
-        """Reads committed records. It joins no group and commits no offset."""
-        settings = {
-            "group.id": "densiflow-reader",
-            "enable.auto.commit": False,
-            "auto.offset.reset": "earliest",
-            "isolation.level": "read_committed",
-            "fetch.wait.max.ms": 100,
-            "fetch.queue.backoff.ms": 10,
-        }
-        return Consumer({**settings, **properties, **self._properties})
+        return self.offsets.consumer(**properties)
+
+    @contextmanager
+    def explaining(self, what: str) -> Iterator[None]:
+        """Turns librdkafka's errors into one line."""
+        try:
+            yield
+        except KafkaException as error:
+            raise self._failure(what, error.args[0]) from None
 
     @contextmanager
     def reader(self, topics: Iterable[str], last: int | None = None) -> Iterator[Consumer]:
@@ -129,21 +136,12 @@ class Cluster:
     def read(self, topic: str, last: int | None = None) -> Iterator[Any]:
         """The topic's committed messages up to its present end."""
         self.require(topic)
-        unfinished = set(range(self.partitions[topic]))
-        with self.reader([topic], last) as consumer:
-            heard = time.monotonic()
-            while unfinished:
-                for message in consumer.consume(10_000, 0.1):
-                    heard = time.monotonic()
-                    if (error := message.error()) is None:
-                        if message.partition() in unfinished:
-                            yield message
-                    elif error.code() == KafkaError._PARTITION_EOF:
-                        unfinished.discard(message.partition() or 0)
-                    else:
-                        raise KafkaException(error)
-                if time.monotonic() - heard > REQUEST_SECONDS:
-                    raise UserError(f"The brokers stopped answering while {topic!r} was read.")
+        with self.explaining(f"Cannot read the topic {topic!r}"):
+            starts = self.offsets.starts(self.offsets.of([topic]))
+            ends = self.offsets.stable_ends(starts)
+            if last is not None:
+                starts = {name: max(start, ends[name] - last) for name, start in starts.items()}
+            yield from self.offsets.read(starts, ends, "read_committed")
 
     def _setting(self, resource: ConfigResource, name: str) -> str | None:
         try:
@@ -169,6 +167,8 @@ class Cluster:
         where = self.kafka.bootstrap_servers
         seen = {error.code(): error for error in self._errors}
         if error := seen.get(KafkaError._AUTHENTICATION):
+            if "Failed to acquire SASL OAUTHBEARER token" in error.str():
+                raise self._failure("The token server gave no token. Check `kafka.sasl`", error)
             raise self._failure(f"{where} refused the login. Check `kafka.sasl`", error) from None
         if error := seen.get(KafkaError._SSL):
             raise self._failure(f"TLS with {where} failed. Check `kafka.tls`", error) from None
@@ -186,22 +186,19 @@ class Cluster:
 
 
 def extent(consumer: Consumer, place: TopicPartition) -> tuple[int, int]:
-    """A partition's first offset and its end. Waits for a new or moving one to get its leader."""
-    deadline = time.monotonic() + REQUEST_SECONDS
-    while True:
-        try:
-            return consumer.get_watermark_offsets(place, timeout=REQUEST_SECONDS)
-        except KafkaException as error:
-            if error.args[0].code() not in _NO_LEADER or time.monotonic() > deadline:
-                raise
-            time.sleep(0.1)
+    """A partition's first offset and its end."""
+    return patiently(lambda: consumer.get_watermark_offsets(place, timeout=REQUEST_SECONDS))
+
+
+def input_topics(job: Job, cluster: Cluster) -> list[str]:
+    return [topic for source in job.inputs.values() for topic in cluster.topics_of(source)]
 
 
 def prepare_topics(job: Job, cluster: Cluster) -> list[str]:
     """Creates the missing outputs, each as wide as the widest input, and returns them."""
     check_topics(job, cluster)
-    inputs = [topic for source in job.inputs.values() for topic in cluster.topics_of(source)]
-    width = max(cluster.partitions.get(topic, 1) for topic in inputs or [""])
+    inputs = input_topics(job, cluster)
+    width = max((cluster.partitions.get(topic, 1) for topic in inputs), default=1)
     # Only a query topic can still be missing among the inputs.
     return cluster.create(inputs, 1) + cluster.create(job.output.topics.values(), width)
 
@@ -210,6 +207,8 @@ def check_topics(job: Job, cluster: Cluster) -> None:
     for name, source in job.inputs.items():
         for topic in source.topics if name != "queries" else []:
             cluster.require(topic)
+        if name != "queries" and not cluster.topics_of(source):
+            raise UserError(f"No topic that this user may see matches {source.topic_pattern!r}.")
     for topic in job.output.topics.values():
         if topic not in cluster.partitions:
             continue

@@ -6,7 +6,7 @@ import time
 from densiflow.jobs.embedded import processes
 from tests.kit.cases import wait_until_running
 from tests.kit.density_case import DensityCase
-from tests.kit.flink import Application, Standalone, is_python_worker
+from tests.kit.flink import HighlyAvailable, Standalone, is_python_worker
 from tests.kit.waiting import wait_for
 
 RATE = 1000
@@ -65,7 +65,7 @@ def test_killing_an_embedded_run(case):
 
 
 def test_killing_the_job_manager_of_an_application(case, tmp_path):
-    with Application(tmp_path, case.file) as flink:
+    with HighlyAvailable(tmp_path, case.file) as flink:
         with case.under_load(RATE):
             wait_for(lambda: case.count(case.results[0]), "the first answers")
             flink.kill_job_manager()

@@ -1,7 +1,6 @@
 """Brokers forget a transactional id after a week. This one does after a second."""
 
 import os
-import re
 import time
 
 from densiflow.jobs.kafka.broker import Broker
@@ -29,7 +28,7 @@ def age(folder, days=8):
         os.utime(path, (then, then))
 
 
-def test_a_run_resumes_a_week_old_savepoint_and_asks_about_a_week_old_checkpoint(tmp_path):
+def test_a_run_resumes_a_week_old_savepoint_and_a_week_old_checkpoint(tmp_path):
     with Broker(tmp_path / "kafka") as broker:
         case = DensityCase(tmp_path, {"bootstrap_servers": broker.address}, "paused")
         with case.run() as run, case.under_load(1000):
@@ -47,9 +46,8 @@ def test_a_run_resumes_a_week_old_savepoint_and_asks_about_a_week_old_checkpoint
         forget_transactions(broker, tmp_path / "kafka")
         age(tmp_path / "state")
         with case.run() as run:
-            assert run.process.wait(180) == 1
-        with case.run(*re.search(r"again, add: (--from \S+)", run.said)[1].split()) as run:
-            wait_for(lambda: len({s["id"] for s in case.read("scores")}) == case.rows, "every id")
+            case.wait_for_answers(run)
+        case.assert_as_undisturbed()
 
 
 def test_a_cluster_resumes_a_week_old_savepoint(tmp_path):

@@ -1,19 +1,27 @@
-"""Both jobs on a cluster, against a broker that needs SCRAM over TLS."""
+"""Both jobs on a cluster, against a broker that needs SCRAM over TLS and grants little."""
 
 from tests.kit.classify_case import ClassifyCase
 from tests.kit.density_case import DensityCase
 from tests.kit.flink import Standalone
-from tests.kit.secured import MARK, PASSWORD, rest_replies, secured_broker
+from tests.kit.secured import (
+    MARK,
+    PASSWORD,
+    grant,
+    rest_replies,
+    rights_in_the_manual,
+    secured_broker,
+)
 from tests.kit.waiting import wait_for
 
 
 def test_no_log_or_reply_holds_the_password(tmp_path, tmp_path_factory, monkeypatch):
     monkeypatch.setenv("KAFKA_PASSWORD", PASSWORD)
-    with secured_broker(tmp_path_factory.mktemp("kafka")) as kafka, Standalone(tmp_path) as flink:
-        kafka["sasl"]["password"] = {"env": "KAFKA_PASSWORD"}
+    with secured_broker(tmp_path_factory.mktemp("kafka")) as secured, Standalone(tmp_path) as flink:
+        secured.scram["sasl"]["password"] = {"env": "KAFKA_PASSWORD"}
         replies = ""
         for kind in (DensityCase, ClassifyCase):
-            case = kind(tmp_path, kafka, kind.__name__, parallelism=2)
+            case = secured.case(kind, tmp_path, kind.__name__, secured.scram, parallelism=2)
+            grant(case.cluster, rights_in_the_manual(case.job))
             flink.submit(case.file)
             for worker in flink.python_workers():
                 worker.kill()

@@ -56,6 +56,10 @@ def test_memory_levels_off_and_checkpoints_keep_completing(make_case, tmp_path):
             )
         assert [view.get("/checkpoints")["counts"]["failed"] for view in views] == refused
         # Flink fetches metrics only once they have been asked for.
-        wait_for(lambda: views[0].total("live_streams") == ManyStreams.streams, "every stream", 30)
+        wait_for(
+            lambda: views[0].totals("live_streams")["live_streams"] == ManyStreams.streams,
+            "every stream",
+            30,
+        )
     assert np.all(np.diff(checkpoints, axis=0) > 0)
     assert sum(memory[-1]) < 1.1 * sum(memory[MINUTES // 2 - 1])

@@ -9,7 +9,7 @@ from pathlib import Path
 import fastavro
 import pytest
 
-from densiflow.jobs.checks import as_records
+from densiflow.jobs.kafka.samples import as_records
 from densiflow.jobs.kafka.topics import Cluster
 from densiflow.operators.decode import decoders
 from densiflow.schemas.job_file import load_job

@@ -7,8 +7,9 @@ import sys
 
 import pytest
 
+from densiflow.cli.check import check as check_command
 from densiflow.cli.run import run
-from densiflow.jobs import jars
+from densiflow.jobs import jars, java
 from densiflow.jobs.checks import check
 from densiflow.jobs.embedded import processes
 from densiflow.jobs.embedded.ports import free_port
@@ -51,6 +52,32 @@ def test_a_field_of_the_wrong_kind_is_refused_with_a_record(make_case):
     case.flush()
     with refusal(f"such as {case.name}-in:0:0, where field 'timing.ms' is 'slow', not a number"):
         run(case.file)
+
+
+def test_a_topic_that_is_keyed_by_an_id_needs_one_stream(make_case):
+    case = make_case(DensityCase)
+    for order in range(3000):
+        case.send("input", {"timing": {"ms": 1}}, None, key=f"order-{order}")
+    case.flush()
+    with refusal("`input.one_stream: true`"):
+        check_command(case.file)
+    case.change(input=case.document["input"] | {"one_stream": True})
+    check_command(case.file)
+
+
+def test_a_pattern_that_matches_no_topic(make_case):
+    case = make_case(DensityCase)
+    case.change(input={"topic_pattern": "nothing-.*", "value": "x"})
+    with refusal("No topic that this user may see matches 'nothing-.*'"):
+        run(case.file)
+
+
+def test_another_flink_and_amazon_s_login_are_refused(make_case):
+    with refusal("needs Flink 2.2, and the cluster is Flink 2.20.0"):
+        java.require_version("2.20.0", "the cluster")
+    case = make_case(DensityCase)
+    with refusal("MSK's IAM login is not supported"):
+        case.change(kafka=case.document["kafka"] | {"sasl": {"mechanism": "AWS_MSK_IAM"}})
 
 
 def test_a_missing_topic(make_case):

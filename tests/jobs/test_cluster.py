@@ -5,13 +5,16 @@ from tests.kit.flink import Standalone
 from tests.kit.waiting import wait_for
 
 
-def test_keeps_its_state_through_a_savepoint_a_rescale_a_new_output_and_a_kill(make_case, tmp_path):
+def test_keeps_its_state_unasked_through_a_stop_a_rescale_a_new_output_and_a_kill(
+    make_case, tmp_path
+):
     case = make_case(ClassifyCase, parallelism=1)
     case.feed(6000)
     case.flush()
     with Standalone(tmp_path) as flink:
         flink.submit(case.file)
         wait_for(lambda: case.count("predictions"), "the first predictions")
+        assert "is already running" in flink.flink("run", "-pym", "densiflow.jobs", case.file)
         savepoint = flink.stop_with_savepoint()
         assert case.count("predictions") < case.expected["predictions"]
 
@@ -22,7 +25,7 @@ def test_keeps_its_state_through_a_savepoint_a_rescale_a_new_output_and_a_kill(m
 
         outputs = case.topics("predictions", "events", "weighted", "dead_letters")
         case.change(features=features, output=outputs, parallelism=2)
-        flink.submit(case.file, "-s", savepoint)
+        assert f"Resuming from {savepoint}" in flink.submit(case.file)
         case.feed(6000)
         case.flush()
         flink.kill_task_manager(0)

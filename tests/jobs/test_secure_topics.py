@@ -1,4 +1,4 @@
-"""SCRAM and PLAIN over TLS, secrets that stay secret, and Avro through a schema registry."""
+"""Logins over TLS, the least rights, secrets that stay secret, and Avro."""
 
 import json
 import re
@@ -8,6 +8,7 @@ from pathlib import Path
 import msgspec
 import pytest
 
+from densiflow.jobs.checks import check
 from densiflow.jobs.embedded import processes
 from densiflow.jobs.kafka.topics import Cluster
 from densiflow.schemas.errors import UserError
@@ -15,7 +16,7 @@ from densiflow.schemas.kafka_section import Kafka
 from tests.kit.cases import interrupt, validator
 from tests.kit.density_case import DensityCase
 from tests.kit.registry import StandInRegistry
-from tests.kit.secured import MARK, rest_replies, secured_broker
+from tests.kit.secured import MARK, grant, rest_replies, rights_in_the_manual, secured_broker
 from tests.kit.waiting import wait_for
 
 READING = {
@@ -36,16 +37,17 @@ def secured(tmp_path_factory):
 
 def test_plain_works_too_and_each_wrong_setting_gets_its_line(secured, monkeypatch):
     def connect(**changes):
-        return Cluster(msgspec.convert(secured | changes, Kafka))
+        return Cluster(msgspec.convert(secured.scram | changes, Kafka))
 
     monkeypatch.setenv("PASSWORD", "b")
     login = {"mechanism": "PLAIN", "username": "broker", "password": {"env": "PASSWORD"}}
     assert connect(sasl=login).create(["made"], 1) == ["made"]
     monkeypatch.setenv("PASSWORD", MARK)
     for changes, cause in (
-        ({"sasl": secured["sasl"] | {"password": {"env": "PASSWORD"}}}, "refused the login"),
+        ({"sasl": secured.scram["sasl"] | {"password": {"env": "PASSWORD"}}}, "refused the login"),
         ({"sasl": login | {"password": {"env": "UNSET"}}}, "$UNSET, which is not set"),
-        ({"tls": secured["tls"] | {"ca_file": None}}, "Check `kafka.tls`"),
+        ({"tls": secured.scram["tls"] | {"ca_file": None}}, "Check `kafka.tls`"),
+        ({"sasl": secured.oauth["sasl"] | {"client_secret": {"env": "PASSWORD"}}}, "no token"),
         ({"tls": None}, "whether it needs `kafka.tls`"),
     ):
         with pytest.raises(UserError, match=re.escape(cause)) as raised:
@@ -54,13 +56,41 @@ def test_plain_works_too_and_each_wrong_setting_gets_its_line(secured, monkeypat
         assert "\n" not in str(raised.value)
 
 
-def test_avro_over_scram_outlasts_a_registry_outage_and_shows_no_secret(
+def test_check_names_each_missing_right_and_passes_with_those_in_the_manual(secured, tmp_path):
+    case = secured.case(DensityCase, tmp_path, "rights", secured.scram)
+    case.feed(50)
+    case.flush()
+    rights = rights_in_the_manual(case.job)
+
+    def missing():
+        try:
+            return check(case.job, print)[1]
+        except UserError as error:
+            return str(error)
+
+    for words in (
+        "READ on the topic 'rights-in'",
+        "WRITE on the topic 'rights-scores'",
+        "READ on the group 'densiflow-rights'",
+        "WRITE on the transactional ids that start with 'densiflow:density:rights:'",
+    ):
+        assert words in missing()
+    last = next(r for r in rights if (r.name, r.operation.name) == ("rights-scores", "READ"))
+    grant(case.cluster, [right for right in rights if right != last])
+    wait_for(lambda: missing().endswith("rights: READ on the topic 'rights-scores'."), missing, 30)
+    grant(case.cluster, [last])
+    wait_for(lambda: missing() == [], missing, 30)
+    assert len(list(Cluster(case.job.kafka).read("rights-in"))) == 50
+
+
+def test_avro_with_a_token_and_the_least_rights_outlasts_a_registry_outage_and_shows_no_secret(
     secured, tmp_path, monkeypatch
 ):
     monkeypatch.setenv("DENSIFLOW_LOG_LEVEL", "INFO")
     monkeypatch.setenv("REGISTRY_PASSWORD", MARK)
     with StandInRegistry(login=f"job:{MARK}") as registry:
-        case = DensityCase(tmp_path, secured, "secure")
+        case = secured.case(DensityCase, tmp_path, "secure", secured.oauth)
+        grant(case.cluster, rights_in_the_manual(case.job))
         case.change(
             input={"topic": "secure-in", "format": "avro", "value": "it's `ms`; --", "time": "at"},
             output=case.document["output"] | {"format": "avro"},
@@ -103,7 +133,7 @@ def test_avro_over_scram_outlasts_a_registry_outage_and_shows_no_secret(
     written = [path.read_bytes() for path in tmp_path.rglob("*") if path.is_file()]
     assert any(b"sasl.jaas.config = [hidden]" in data for data in written)
     assert "schema registry at" in replies
-    key_line = Path(secured["tls"]["key_file"]).read_text().splitlines()[2]
+    key_line = Path(secured.scram["tls"]["key_file"]).read_text().splitlines()[2]
     for data in (*written, replies.encode(), json.dumps(command_lines).encode()):
         assert MARK.encode() not in data
         assert key_line.encode() not in data

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import signal
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
@@ -14,10 +15,11 @@ import jsonschema
 import msgspec
 import numpy as np
 import psutil
+import requests
 
 from densiflow.cli.demo.child import ChildRun
-from densiflow.jobs.checks import as_records
 from densiflow.jobs.embedded import processes
+from densiflow.jobs.kafka.samples import as_records
 from densiflow.jobs.kafka.topics import Cluster
 from densiflow.operators.decode import decoders
 from densiflow.schemas import publish
@@ -48,8 +50,9 @@ class Case:
             "checkpoint_seconds": 1,
         }
         self.change(**self.defaults() | settings)
-        self.cluster = Cluster(self.job.kafka)
-        self.cluster.create([i.topic for i in self.job.inputs.values()], partitions, ANY_TIME)
+        self.cluster = Cluster.of(self.job)
+        inputs = [topic for source in self.job.inputs.values() for topic in source.topics]
+        self.cluster.create(inputs, partitions, ANY_TIME)
         self.producer = self.cluster.producer(**{"queue.buffering.max.messages": 2_000_000})
         self.random = np.random.default_rng(0)
         self.rows = 0
@@ -67,7 +70,8 @@ class Case:
     def send(self, input_name, payload, answer, **place):
         """`answer` is the output that this record must reach, if any."""
         data = json.dumps(payload) if isinstance(payload, dict) else payload
-        self.producer.produce(self.job.inputs[input_name].topic, data, **place)
+        topic = place.pop("topic", None) or self.job.inputs[input_name].topics[0]
+        self.producer.produce(topic, data, **place)
         self.expected[answer] += 1
 
     @contextmanager
@@ -139,7 +143,8 @@ class Case:
 
     def block(self, input_name):
         decoder = decoders(self.job)[input_name]
-        parts = decoder(as_records(list(self.cluster.read(self.job.inputs[input_name].topic))))
+        topics = self.job.inputs[input_name].topics
+        parts = decoder(as_records([m for topic in topics for m in self.cluster.read(topic)]))
         blocks = [part.block for part in parts.values() if part.block]
         return blocks[0].join(blocks)
 
@@ -158,6 +163,13 @@ def interrupt(run):
     os.killpg(run.process.pid, signal.SIGINT)
     assert run.process.wait(180) == 0, run.said
     assert "Stopped. The next run resumes from" in run.said
+
+
+def metric(port, name):
+    """The sum of one of the job's own metrics, from Flink's Prometheus reporter."""
+    page = requests.get(f"http://127.0.0.1:{port}").text
+    pattern = rf"^flink_taskmanager_job_task_operator_densiflow_{name}\{{.*\}} (\S+)$"
+    return sum(map(float, re.findall(pattern, page, re.MULTILINE)))
 
 
 def listening_addresses(pid):

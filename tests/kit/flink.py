@@ -76,12 +76,17 @@ class Standalone:
         return done.stdout + done.stderr
 
     def submit(self, job_file, *options):
+        said = self.start(job_file, *options)
+        self.wait_for_checkpoint()
+        return said
+
+    def start(self, job_file, *options):
         said = self.flink("run", *options, "-pym", "densiflow.jobs", job_file)
         submitted = re.search(r"submitted with JobID (\w+)", said)
         assert submitted, said
         self.job_id = submitted[1]
         self.view = JobView(self.port, self.job_id)
-        self.wait_for_checkpoint()
+        return said
 
     def wait_for_checkpoint(self):
         """Returns once the job runs and has made a new checkpoint."""
@@ -97,10 +102,9 @@ class Standalone:
 
         wait_for(made, lambda: f"a checkpoint: {list(self.view.failures().values())[:1]}", 300)
 
-    def stop_with_savepoint(self):
-        said = self.flink(
-            "stop", "-Dclient.timeout=300s", "-p", self.folder / "savepoints", self.job_id
-        )
+    def stop_with_savepoint(self, folder=None):
+        folder = folder or self.folder / "savepoints"
+        said = self.flink("stop", "-Dclient.timeout=300s", "-p", folder, self.job_id)
         saved = re.search(r"Savepoint completed. Path: (\S+)", said)
         assert saved, said
         return saved[1]
@@ -137,7 +141,31 @@ class Standalone:
 
 
 class Application(Standalone):
-    """A cluster for one job, highly available through ZooKeeper, as in `deploy/compose.yaml`."""
+    """A cluster for one job, as in `deploy/compose.yaml`."""
+
+    def __init__(self, folder, job_file, options=None):
+        super().__init__(folder, options)
+        self._job_file = job_file
+
+    def kill_job_manager(self):
+        self._kill(self.job_manager)
+        self._start_job_manager()
+
+    def restart_job_manager(self):
+        """As `docker compose restart` does, and a container's restart once it has ended."""
+        self.job_manager.terminate()
+        self.job_manager.wait()
+        self._start_job_manager()
+
+    def _start_job_manager(self):
+        driver = "--job-classname", "org.apache.flink.client.python.PythonDriver"
+        self.job_manager = self._start(
+            "standalone-job.sh", *driver, "-pym", "densiflow.jobs", self._job_file
+        )
+
+
+class HighlyAvailable(Application):
+    """Flink itself brings the job back, from ZooKeeper here, and likewise on Kubernetes."""
 
     def __init__(self, folder, job_file):
         port = free_port()
@@ -147,8 +175,7 @@ class Application(Standalone):
             "high-availability.zookeeper.client.session-timeout": "20 s",
             "high-availability.storageDir": Path(folder, "recovery").as_uri(),
         }
-        super().__init__(folder, options)
-        self._job_file = job_file
+        super().__init__(folder, job_file, options)
         (self.folder / "zoo.cfg").write_text(
             f"clientPortAddress=127.0.0.1\nclientPort={port}\ndataDir={self.folder}/zookeeper\n"
             "admin.enableServer=false\n"
@@ -157,16 +184,6 @@ class Application(Standalone):
     def __enter__(self):
         self._start("zookeeper.sh", 1)
         return super().__enter__()
-
-    def kill_job_manager(self):
-        self._kill(self.job_manager)
-        self._start_job_manager()
-
-    def _start_job_manager(self):
-        driver = "--job-classname", "org.apache.flink.client.python.PythonDriver"
-        self.job_manager = self._start(
-            "standalone-job.sh", *driver, "-pym", "densiflow.jobs", self._job_file
-        )
 
 
 def is_python_worker(process):
