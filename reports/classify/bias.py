@@ -70,5 +70,7 @@ def _weights(bias: Bias) -> Card:
     reading = "A source row weighs over 1 where the target has more rows like it."
     if (worth := bias.effective_size) is not None:
         reading += f" These {whole(sum(counts))} rows are worth {whole(worth)} of equal weight."
+    if np.count_nonzero(counts) == 1:
+        return Card("Weights", "The source rows all weigh about the same.", wide=True)
     x, y = charts.axis("weight", showgrid=False), charts.axis("source rows")
     return Card("Weights", reading, charts.figure([bars], x, y, 220, bargap=0.06, shapes=[even]))

@@ -78,7 +78,7 @@ def _accuracy(pair: Pair, clock: Clock, axis: dict[str, Any]) -> list[Card]:
 
 
 def _drifts(pair: Pair, clock: Clock, axis: dict[str, Any]) -> list[Card]:
-    if not any(pair.events.values()):
+    if not any(pair.events[kind] for kind in DRIFTS):
         return []
     traces = []
     for lane, (kind, events) in enumerate(pair.events.items()):

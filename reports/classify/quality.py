@@ -50,7 +50,7 @@ def facts(pair: Pair) -> list[Fact]:
     if rare := rare_class(health):
         name = pair.name(rare.label)
         found += [
-            (f"Precision of {name}", _share(rare.precision)),
+            (f"Precision, class {name}", _share(rare.precision)),
             ("Recall", _share(rare.recall)),
             ("Average precision", _average_precision(rare)),
         ]
@@ -61,7 +61,7 @@ def facts(pair: Pair) -> list[Fact]:
     found += [
         ("Estimated accuracy, latest rows", estimate_words(health)),
         ("Accuracy on the source", _share(health.source_accuracy)),
-        ("Unlike any source row", _share(health.uncovered_share)),
+        ("Target not covered", _share(health.uncovered_share)),
         ("Threshold", "" if health.threshold is None else f"{health.threshold:.3g}"),
     ]
     return [(label, text) for label, text in found if text]

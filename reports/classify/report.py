@@ -127,15 +127,15 @@ class ClassifyReport(Report):
             return Verdict(f"{counted(self._streams['labeled'].sum(), 'row')} labeled", "plain")
         words = "Not enough rows to judge the accuracy"
         if (rare := quality.rare_class(health)) and rare.recall is not None:
-            words = f"Finds {rare.recall:.0%} of {class_name(rare.label, list(self._classes))}"
+            words = f"Class {class_name(rare.label, list(self._classes))}: recall {rare.recall:.0%}"
             if rare.precision is not None:
-                words += f", with a precision of {rare.precision:.0%}"
+                words += f", precision {rare.precision:.0%}"
         elif health.measured:
             words = f"Measured accuracy {percent(health.measured.accuracy)}"
         elif estimate := quality.estimate_words(health):
             words = f"Estimated accuracy {estimate}"
         if len(self._streams) > 1:
-            words += f" in {stream_title(self._streams.names[code])}, the least accurate pair"
+            words += f" in the least accurate pair ({stream_title(self._streams.names[code])})"
         return Verdict(words, "warning" if health.warnings else "plain")
 
     def _ranking_words(self) -> tuple[str, str]:

@@ -81,7 +81,7 @@ def test_the_least_accurate_pair_is_first_and_true_labels_outweigh_an_estimate()
         ("good", "90.0%"),
         ("unknown", ""),
     ]
-    assert page.verdict.words == "Measured accuracy 50.0% in wrong, the least accurate pair"
+    assert page.verdict.words == "Measured accuracy 50.0% in the least accurate pair (wrong)"
 
 
 def test_files_are_compared_as_a_whole_with_missing_values_and_many_categories():

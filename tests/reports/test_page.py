@@ -237,12 +237,12 @@ def test_names_and_reasons_stay_text(tab):
 
 def test_with_a_rare_class_the_page_leads_with_precision_and_recall(tab):
     show(tab, "Fraud")
-    expect(tab.locator("#verdict")).to_have_text("Finds 60% of fraud, with a precision of 75%")
+    expect(tab.locator("#verdict")).to_have_text("Class fraud: recall 60%, precision 75%")
     figures = {
         "Average precision": "0.700",
         "Accuracy on 10,000 true labels": "99.4%",
         "Estimated accuracy, latest rows": "98.0% (91 to 99%)",
-        "Unlike any source row": "8.0%",
+        "Target not covered": "8.0%",
     }
     for label, text in figures.items():
         expect(fact(tab, label, "stream-facts")).to_have_text(text)
