@@ -6,6 +6,7 @@ import pytest
 from playwright.sync_api import expect
 
 from densiflow.jobs.kafka.broker import Broker
+from tests.kit.registry import StandInRegistry
 from tests.kit.secured import MARK, secured_broker
 from tests.reports.browsing import chromium, fact, new_tab
 from tests.reports.made import hosts, incident
@@ -18,9 +19,10 @@ def tab():
         yield tab
 
 
-def test_a_job_is_watched_over_tls_and_sasl(tab, tmp_path):
-    with secured_broker(tmp_path) as kafka:
-        topics = Topics(kafka, tmp_path, "secured", "density", "alerts", "scores", "snapshots")
+def test_a_job_is_watched_in_avro_over_tls_and_sasl(tab, tmp_path):
+    with secured_broker(tmp_path) as kafka, StandInRegistry() as registry:
+        outputs = "alerts", "scores", "snapshots"
+        topics = Topics(kafka, tmp_path, "secured", "density", *outputs, registry=registry)
         topics.write(hosts())
         topics.feed(10)
         topics.commit(4)

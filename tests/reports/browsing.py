@@ -9,6 +9,7 @@ from playwright.sync_api import expect, sync_playwright
 FLAGS = [
     "--disable-background-networking",
     "--disable-component-update",
+    "--disable-features=WebUIOmniboxPopup,WebUIOmniboxAimPopup,SpareRendererForSitePerProcess",
     "--disable-gpu",
     "--disable-quic",
     "--disable-sync",
@@ -46,7 +47,7 @@ def new_tab(browser, device=LAPTOP):
 
 
 def card(tab, title):
-    heading = tab.get_by_role("heading", name=title, exact=True)
+    heading = tab.locator(f'h3:text-is("{title}")')
     return tab.locator("main > * > .card, #stream-cards > .card").filter(has=heading)
 
 
@@ -55,7 +56,7 @@ def fact(tab, label, where="facts"):
 
 
 def open_stream(tab, name):
-    tab.get_by_role("searchbox").fill(name)
+    tab.locator("#search").fill(name)
     tab.locator("#ranking").get_by_text(name, exact=True).click()
     expect(tab.locator("#stream")).to_have_text(name)
 

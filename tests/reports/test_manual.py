@@ -16,4 +16,4 @@ def test_the_manuals_example_writes_a_report(tmp_path, monkeypatch):
 
 def test_the_readmes_picture_leads_with_the_planted_incident(tmp_path):
     html = runpy.run_path(DOCS / "picture.py")["report"](tmp_path, services=("checkout",))
-    assert '"checkout-1"' in html
+    assert re.search(r'"title":"Incidents","reading":"[^"]*","items":\[\["checkout-1"', html)

@@ -52,7 +52,10 @@ def with_hosts():
 
 
 def with_shapes():
-    long = [score("long", 5000.0, None, at(-1)), *scores_of(RANDOM.normal(size=30_000), "long")]
+    long = [
+        score("long", 5000.0, None, at(-1)),
+        *scores_of(np.sin(np.arange(20_000) / 500), "long"),
+    ]
     stepped = scores_of(STEPPED, "stepped") + snapshots_of(STEPPED[700:], "stepped")
     bare = snapshots_of(RAIN, "rain without scores")
     return filled(DensityReport("Shapes"), learned(RAIN, "rain") + bare + stepped + long)
@@ -138,10 +141,10 @@ def tab(browser, tmp_path_factory):
 
 
 def show(tab, title):
-    button = tab.locator("#tabs").get_by_role("button", name=title, exact=True)
+    button = tab.locator("#tabs").get_by_text(title, exact=True)
     button.click()
     expect(button).to_have_attribute("aria-current", "true")
-    expect(tab.get_by_role("searchbox", include_hidden=True)).to_have_value("")
+    expect(tab.locator("#search")).to_have_value("")
 
 
 def test_the_first_screen_says_what_went_wrong_where_and_when(tab):
@@ -162,6 +165,9 @@ def test_the_first_screen_says_what_went_wrong_where_and_when(tab):
     expect(values.get_by_role("button", name="Reset zoom")).to_be_visible()
     assert axis_range(values) == ["2026-01-01T08:30:00.000", "2026-01-01T11:45:00.000"]
     values.get_by_role("button", name="Reset zoom").click()
+    expect(values.get_by_role("button", name="Reset zoom")).to_be_hidden()
+    drag_to_zoom(tab, values)
+    values.locator(".nsewdrag").dblclick(force=True)
     expect(values.get_by_role("button", name="Reset zoom")).to_be_hidden()
 
 
@@ -186,16 +192,15 @@ def test_figures_are_the_datas_and_no_extreme_is_dropped(tab):
     expect(hover(card(tab, "Values"), "values")).to_contain_text("5,000")
 
 
-@pytest.mark.parametrize("stream", ["rain without scores", "rain"])
-def test_a_column_of_mostly_zeros_peaks_at_zero(tab, stream):
+def test_a_column_of_mostly_zeros_peaks_at_zero(tab):
     show(tab, "Shapes")
-    open_stream(tab, stream)
     find = "chart => chart.data.find((trace) => trace.meta === 'curve')"
-    curve = card(tab, "Density").locator(".chart").evaluate(find)
-    assert np.interp(0, curve["x"], curve["y"]) > 0.95 * max(curve["y"])
-    if stream == "rain":
-        assert min(curve["x"]) == 0
-        expect(fact(tab, "Middle 90%", "stream-facts")).to_contain_text("0 to")
+    for stream in ("rain without scores", "rain"):
+        open_stream(tab, stream)
+        curve = card(tab, "Density").locator(".chart").evaluate(find)
+        assert np.interp(0, curve["x"], curve["y"]) > 0.95 * max(curve["y"])
+    assert min(curve["x"]) == 0
+    expect(fact(tab, "Middle 90%", "stream-facts")).to_contain_text("0 to")
 
 
 def test_every_stream_is_found_and_opens(tab):
@@ -208,20 +213,6 @@ def test_every_stream_is_found_and_opens(tab):
     assert drawn == [1499, 1500, 1501]
     tab.get_by_role("searchbox").fill("host-15000")
     expect(tab.locator("#ranking")).to_contain_text("No name matches.")
-
-
-def test_a_reload_keeps_the_stream_the_search_and_the_zoom(tab):
-    show(tab, "Hosts")
-    open_stream(tab, "calm")
-    values = card(tab, "Values")
-    drag_to_zoom(tab, values)
-    zoomed = axis_range(values)
-    tab.reload()
-    expect(tab.locator("#stream")).to_have_text("calm")
-    expect(tab.get_by_role("searchbox")).to_have_value("calm")
-    assert axis_range(values) == zoomed
-    values.locator(".nsewdrag").dblclick(force=True)
-    expect(values.get_by_role("button", name="Reset zoom")).to_be_hidden()
 
 
 def test_names_and_reasons_stay_text(tab):

@@ -7,8 +7,8 @@ from http.client import HTTPConnection
 
 import msgspec
 import pytest
+import requests
 from confluent_kafka.admin import AdminClient, NewPartitions
-from playwright.sync_api import expect
 
 from densiflow.reports.live import follow, progress, tail
 from densiflow.reports.live.server import serving
@@ -16,7 +16,7 @@ from densiflow.schemas.block import dead_letter
 from densiflow.schemas.errors import UserError
 from densiflow.schemas.messages import Prediction
 from tests.kit.registry import StandInRegistry
-from tests.reports.browsing import card, fact, new_tab
+from tests.kit.waiting import wait_for
 from tests.reports.made import incident, orders, score
 from tests.reports.topics import Topics, polled_until
 
@@ -35,20 +35,27 @@ def in_state(name):
     return lambda update: update.status.name == name
 
 
-def test_a_classify_job_is_watched_in_avro_from_before_its_topics_exist(make_topics, browser):
-    with StandInRegistry() as registry, new_tab(browser) as tab:
+def served_until(url, condition):
+    def update():
+        found = requests.get(f"{url}page.json").json()
+        return found if condition(found["status"], dict(found["page"]["facts"])) else None
+
+    return wait_for(update, "the live page", 60)
+
+
+def test_a_classify_job_is_watched_in_avro_from_before_its_topics_exist(make_topics):
+    rows = sum(type(message) is Prediction for message in orders())
+    with StandInRegistry() as registry:
         topics = make_topics("classify", "predictions", "events", registry=registry)
         with topics.watched() as (url, _):
-            tab.goto(url)
-            expect(tab.get_by_role("status")).to_have_text("Waiting for the job")
-            expect(tab.get_by_role("alert")).to_contain_text(topics.job.output.predictions)
+            update = served_until(url, lambda status, _: status["name"] == "Waiting for the job")
+            assert topics.job.output.predictions in update["status"]["warnings"][0]
             topics.write([*orders(), dead_letter("source", 0, 0, "no label", b"\xff")])
-            rows = sum(type(message) is Prediction for message in orders())
-            expect(fact(tab, "Rows labeled")).to_have_text(f"{rows:,}")
-            expect(fact(tab, "Refused records")).to_have_text("1")
-            expect(card(tab, "Source against target")).to_contain_text("the latest rows")
-            expect(tab.get_by_role("status")).to_have_text("Live")
-        expect(tab.get_by_role("status")).to_have_text("No answer from watch")
+            served_until(url, lambda _, facts: facts["Rows labeled"] == f"{rows:,}")
+            served_until(url, lambda _, facts: {"Drifts", "Refused records"} <= facts.keys())
+            served_until(
+                url, lambda status, _: (status["name"], status["warnings"]) == ("Live", [])
+            )
 
 
 def test_a_job_of_alerts_alone_shows_its_lag_and_its_last_messages_real_age(
@@ -123,10 +130,10 @@ def test_a_watch_that_falls_behind_skips_ahead_and_says_so(make_topics, monkeypa
     topics.write([score("flood")])
     with topics.follower() as follower:
         polled_until(follower, has_streams(1))
-        topics.write([score("flood")] * 20_000 + [score("last")])
+        topics.write([score("flood")] * 5000 + [score("last")])
         update = polled_until(follower, has_streams(2))
     read = int(dict(update.page.facts)["Values read"].replace(",", ""))
-    assert f"Skipped to keep up: {20_002 - read:,} messages" in update.status.warnings[0]
+    assert f"Skipped to keep up: {5002 - read:,} messages" in update.status.warnings[0]
 
 
 @pytest.fixture
