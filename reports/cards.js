@@ -4,6 +4,7 @@ const PLOTLY_CONFIG = { displayModeBar: false, doubleClick: false, showTips: fal
 const SHADE = { fillcolor: "rgba(209,53,43,0.13)", line: { color: "rgba(209,53,43,0.3)", width: 1 } };
 // The room around the points of a fitted axis, as a share of their range.
 const MARGIN = 0.07;
+const BAND_REACH = 0.4;
 const touched = matchMedia("(pointer: coarse)").matches;
 
 // From the data's units to Plotly's, and back.
@@ -41,6 +42,15 @@ function heightsInView(traces, [left, right] = [-Infinity, Infinity]) {
   return low < high ? [low, high] : undefined;
 }
 
+// What was expected counts only near the values, so that one wide moment does not flatten them.
+function fittedRange(traces, across) {
+  const all = heightsInView(traces, across);
+  const [low, high] = heightsInView(traces.filter(({ meta }) => meta !== "band" && meta !== "expected"), across) ?? [];
+  if (low === undefined) return all;
+  const reach = BAND_REACH * (high - low);
+  return [Math.max(all[0], low - reach, low < 0 ? -Infinity : 0), Math.min(all[1], high + reach)];
+}
+
 function placeAxis(axis, letter, traces) {
   const { place } = converter(axis);
   for (const trace of traces) {
@@ -65,7 +75,7 @@ function plot(section, figure, zooms) {
   xaxis.range = zooms[0] ?? xaxis.range;
   yaxis.range = zooms[1] ?? yaxis.range;
   if (yaxis.fit) {
-    yaxis.range = heightsInView(data, xaxis.range);
+    yaxis.range = fittedRange(data, xaxis.range);
     // A narrow range may hold none of a compressed axis's ticks.
     if (zooms[0]) delete yaxis.scale;
   }

@@ -41,6 +41,7 @@ function newTable({ columns, rows, figures }) {
   const cell = (tag) => (text, j) => {
     const made = element(tag, figures.includes(j) ? "figure" : "", text);
     made.dataset.column = columns[j];
+    made.classList.toggle("short", tag === "td" && text.length <= 20);
     return made;
   };
   const lines = [columns.map(cell("th")), ...rows.map((row) => row.map(cell("td")))];

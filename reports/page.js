@@ -28,7 +28,9 @@ function choose(stream, incident = null) {
 
 function newItem({ stream, badge, tone, lines, incident }, current) {
   const made = button("item", element("span", "badge", badge), () => choose(stream, incident));
-  made.append(element("span", "name", streamTitle(stream)), ...lines.map((line) => element("span", "line", line)));
+  // The incidents of a lone stream go by their time, which is their last line.
+  const [name, ...details] = page.stream_count > 1 ? [streamTitle(stream), ...lines] : [...lines].reverse();
+  made.append(element("span", "name", name), ...details.map((line) => element("span", "line", line)));
   made.key = JSON.stringify([stream, incident]);
   made.dataset.tone = tone;
   made.setAttribute("aria-current", stream === current && (incident === null || incident === address.get("incident")));
@@ -99,6 +101,9 @@ function drawStream(view) {
   write(find("#stream"), unnamed ? "" : streamTitle(stream));
   write(find("#stream-note"), view ? (view.note ?? "") : absent);
   drawFacts(find("#stream-facts"), view?.facts ?? []);
+  // A lone stream's figures are the page's.
+  const home = find(unnamed ? "#figures" : "#chosen .bar");
+  if (find("#stream-facts").parentNode !== home) home.prepend(...home.querySelectorAll("h2"), find("#stream-facts"));
   drawCards(find("#stream-cards"), view?.cards ?? [], view?.windows);
 }
 

@@ -68,7 +68,9 @@ class Scale:
             return charts.axis(name, **settings)
         low, high = self.place([low, high])
         reach = int(max(abs(low), abs(high)) / np.log(10)) + 1
-        steps = np.outer(self.unit * 10.0 ** np.arange(reach), [1, 3] if high - low < 7 else [1])
+        # On a long axis, a tick at one unit would crowd the one at the centre.
+        first, multiples = (0, [1, 3]) if high - low < 7 else (1, [1])
+        steps = np.outer(self.unit * 10.0 ** np.arange(first, reach), multiples)
         offsets = np.concatenate([-steps.ravel()[::-1], steps.ravel()])
         tens = 10 ** np.floor(np.log10(np.abs(offsets)))
         ticks = np.union1d(np.round((self.centre + offsets) / tens) * tens, [self.centre])

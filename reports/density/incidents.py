@@ -4,6 +4,7 @@ from collections import defaultdict
 from dataclasses import dataclass
 
 import numpy as np
+from msgspec.structs import replace
 
 from densiflow.reports.streams import Streams
 from densiflow.reports.views import Item, Tone, counted, duration, moment, number, whole
@@ -52,7 +53,7 @@ class Incident:
         if self.is_open:
             return "still open"
         if alert.started is None or alert.time is None or alert.time - alert.started < 1000:
-            return counted(max(alert.count - alert.started_count, 1), "value")
+            return counted(max(alert.count - alert.started_count, 0) + 1, "value")
         return duration((alert.time - alert.started) / 1000)
 
     @property
@@ -63,13 +64,13 @@ class Incident:
 
     def _against_expected(self) -> str:
         alert = self.alert
-        if alert.quantiles:
+        if alert.quantiles:  # The lowest and the highest.
             return ", ".join(
                 f"p{100 * moved.q:g} from {number(moved.expected, 4)} to {number(moved.value, 4)}"
-                for moved in alert.quantiles
+                for moved in alert.quantiles[:: max(len(alert.quantiles) - 1, 1)]
             )
         if alert.value is None:
-            return "no values came"
+            return "no values came" * (alert.kind == "silence")
         words = number(alert.value, 4)
         if alert.expected is not None:
             digits = 4 if words != number(alert.expected, 4) else 12
@@ -105,6 +106,8 @@ class Incidents:
             known = self._kept.get((code, alert.incident))
             if not known or known.is_open:
                 self._count(code, alert)
+                if known and not alert.quantiles:
+                    alert = replace(alert, quantiles=known.alert.quantiles)
                 self._kept[code, alert.incident] = Incident(code, alert)
         if len(self._kept) > 2 * MOST_INCIDENTS:
             self._kept = {(i.code, i.alert.incident): i for i in self.ranked()}

@@ -16,7 +16,7 @@ class Outline:
     """Cuts each stream into equal buckets, and keeps the lowest, highest and a random row of each.
 
     So no extreme is lost, and the random rows are a fair sample. The streams share `budget`
-    buckets, of which one takes at most `most`; the few that `favoured` names get a quarter of
+    buckets, of which one takes at most `most`; the few that `favoured` names get 1/16 of
     that at least. A bucket's size is a power of two, so two merge into what one would have held.
     """
 
@@ -40,7 +40,7 @@ class Outline:
 
     @property
     def _favoured_buckets(self) -> int:
-        return max(self.buckets, self._most // (4 * self._width**2))
+        return max(self.buckets, self._most // (16 * self._width**2))
 
     def add(self, rows: Rows, values: Floats, read: Callable[[Indexes], Columns]) -> None:
         """`read` gives the other columns of the rows that can still be kept."""

@@ -32,7 +32,7 @@ class Scores:
     def __init__(self, streams: Streams, favoured: Callable[[], list[int]], live: bool) -> None:
         self._streams, self._live = streams, live
         self.dimensions = 0
-        self.outline = Outline(streams, budget=300_000, most=32_768, favoured=favoured)
+        self.outline = Outline(streams, budget=300_000, most=131_072, favoured=favoured)
         self._latest = Sample(streams, 1_000_000, fewest=4, most=6000, favoured=favoured)
         self._outliers = Sample(streams, 100_000, fewest=3, most=500)
 
@@ -71,11 +71,11 @@ class Scores:
         self._outliers.add(rows.codes[flagged], keys, read_outliers)
 
     def of(self, code: int) -> Columns:
-        """In order of arrival. Of a counter, only the rows that have a rate."""
+        """In order of arrival. Rates and readings share no axis, so only the commoner are given."""
         rows = in_order(self._latest.of(code)) if self._live else self.outline.of(code)
         if not rows or not len(rows["ordinal"]):
             return self._none()
-        return taken(rows, rows["is_rate"]) if rows["is_rate"].any() else rows
+        return taken(rows, rows["is_rate"] == (rows["is_rate"].mean() > 0.5))
 
     def outliers_of(self, code: int) -> Columns:
         return self._outliers.of(code) or self._none() | {"score": objects([])}

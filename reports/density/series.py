@@ -154,7 +154,8 @@ def _along(point: Point | None, j: int) -> float:
 
 def _outliers_in_view(stream: Stream) -> Columns:
     first = stream.values["ordinal"][0] if stream.live and stream.kept else 0
-    return taken(stream.outliers, stream.outliers["ordinal"] >= first)
+    alike = stream.outliers["is_rate"] == stream.is_counter
+    return taken(stream.outliers, alike & (stream.outliers["ordinal"] >= first))
 
 
 def _value_axis(stream: Stream, marked: Columns, j: int) -> dict[str, Any]:
@@ -181,7 +182,7 @@ def _coverage(stream: Stream, marked: int) -> str:
     words = []
     if stream.kept < stream.rows:
         count = f"{whole(stream.kept)} of {whole(stream.rows)} values"
-        words.append(f"the latest {count}" if stream.live else f"{count}, with every peak and dip")
+        words.append(f"the latest {count}" if stream.live else f"{count}, with the extremes")
     if marked < stream.flagged:
         choice = "latest" if stream.live else "furthest"
         words.append(f"the {choice} {whole(marked)} of {whole(stream.flagged)} outliers")

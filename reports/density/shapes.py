@@ -23,6 +23,7 @@ _HEIGHT = 240
 # Of the curve's height.
 _LANE = 0.05
 _FEWEST_PER_HISTOGRAM = 40
+_YEAR_MS = 365 * 86_400_000
 _VALUES = tint(GREY, 0.35)
 
 
@@ -109,8 +110,8 @@ def _density(
         traces += [_area(curve, BLUE, 2, tint(BLUE, 0.08), "curve"), regions]
         traces.append(_modes(marginal.modes, curve, frame))
         bottom = min(filter(None, regions["y"]), default=0) - _LANE * top
-        legend += [Key("Model", BLUE), Key("Regions", tint(GREEN, 0.45))]
-        reading = "The model favours recent values. Dots are modes."
+        legend += [Key("Model and modes", BLUE), Key("Regions", tint(GREEN, 0.45))]
+        reading = "The model favours recent values."
         reading += " Spikes are widened." * curve.widened
     y = charts.axis(showticklabels=False, showgrid=False, range=[bottom, 1.15 * (top or 1)])
     figure = charts.figure(traces, x, y, _HEIGHT)
@@ -172,7 +173,8 @@ def _labels(times: list[float | None], counts: list[float]) -> list[str]:
     """Times with no more detail than tells them apart, or else the counts."""
     if Clock.of(np.array(times, np.float64), "").timed:
         days = [moment(time)[:10] for time in times]
-        start = 11 if len(set(days)) == 1 else 5 if len({day[:4] for day in days}) == 1 else 0
+        years = np.ptp(np.array(times, np.float64)) / _YEAR_MS
+        start = len("2026-01-01 " if len(set(days)) == 1 else "2026-" if years < 1 else "")
         for stop in (10, 16, 19):
             labels = [moment(time)[start:stop] for time in times]
             if len(set(labels)) == len(labels):

@@ -75,7 +75,7 @@ class Stream:
         return "value" if self.dimensions == 1 else f"value {dimension + 1}"
 
     def axis_name(self, dimension: int) -> str:
-        return self.name(dimension) + ", rate" * self.is_counter
+        return self.name(dimension) + " per second" * self.is_counter
 
     def figures(self) -> list[Fact]:
         """Of the data, never of the model. One that is not of all the values says so."""

@@ -36,12 +36,12 @@ def card(placed: Placed, clock: Clock, extent: Floats, total: int, live: bool) -
             traces += _marks(some.where(chosen), lane, clock, colour) if chosen.any() else []
     margin = (high - low) / 60 or 1000
     x = clock.axis(zoom="timeline", range=[low - margin, high + margin])
-    y = charts.axis(range=[len(names) - 0.5, -0.5], **charts.named_ticks(names, 22))
+    y = charts.axis(range=[len(names) - 0.5, -0.5], **charts.named_ticks(names, 32))
     # There the names stand over their lanes, to leave those the whole width.
     over = {
         "ticklabelposition": "inside top",
-        "ticklabelshift": -5,
-        "range": [len(names) - 0.6, -0.8],
+        "ticklabelshift": 6,
+        "range": [len(names) - 0.5, -0.9],
     }
     narrow = {"yaxis": y | over | charts.named_ticks(names, 40), "height": 60 + 34 * len(names)}
     shown = len(placed.incidents)

@@ -102,7 +102,8 @@ def test_in_a_mass_outage_all_incidents_are_counted_and_few_are_kept(monkeypatch
 
 def test_each_kind_of_incident_is_put_in_words():
     moved = [MovedQuantile(0.9, 130.0, 100.0)]
-    alerts = incident("a", 0, 90, 4.0, kind="distribution", quantiles=moved)
+    alerts = incident("a", 0, kind="distribution", quantiles=moved)
+    alerts += incident("a", 0, 90, 4.0, kind="distribution", value=None)[1:]
     alerts += incident("b", 0, None, 3.0, kind="silence", value=None)
     alerts += incident("c", 0, 4320, kind="departure", ending="new_normal", dimension="cpu")
     assert [item.lines for item in report_of(alerts).contents().incidents.items] == [
@@ -136,7 +137,12 @@ def test_a_counter_is_drawn_as_its_rate():
     scores = [score(value=60.0 * n, time=at(n), rate=1.0 if n > 9 else None) for n in range(200)]
     drawn = cards(report_of(scores + snapshots_of(60.0 * np.arange(200)), names=["ms"]))
     assert set(trace(drawn["Values"], "values")["y"]) == {1}
-    assert drawn["Density"].figure["layout"]["xaxis"]["title"]["text"] == "ms, rate"
+    assert drawn["Density"].figure["layout"]["xaxis"]["title"]["text"] == "ms per second"
+
+
+def test_a_stream_that_was_briefly_taken_for_a_counter_is_drawn_as_its_values():
+    scores = [score(value=500.0, time=at(n), rate=1.0 if 50 < n < 55 else None) for n in range(200)]
+    assert trace(cards(report_of(scores))["Values"], "values")["y"] == [500] * 196
 
 
 def test_among_many_streams_each_is_listed_and_sketched_and_the_page_stays_small():
@@ -166,7 +172,7 @@ def test_more_rows_take_no_more_memory_and_a_sampled_figure_says_so():
             len(pickle.dumps((report._scores.outline._chunks, report._scores._outliers._chunks)))
         )
     assert max(sizes) < 3 * sizes[0]
-    assert "every peak and dip, and the furthest 500 of 160,000" in cards(report)["Values"].reading
+    assert "with the extremes, and the furthest 500 of 160,000" in cards(report)["Values"].reading
     assert abs(float(facts(report)["Median, sample of 625"])) < 0.15
 
 

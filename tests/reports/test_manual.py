@@ -14,6 +14,6 @@ def test_the_manuals_example_writes_a_report(tmp_path, monkeypatch):
     assert "4 incidents in 4 of 5 streams" in (tmp_path / "report.html").read_text(encoding="utf-8")
 
 
-def test_the_readmes_picture_leads_with_the_planted_incident(tmp_path):
+def test_the_readmes_picture_lists_the_planted_incident(tmp_path):
     html = runpy.run_path(DOCS / "picture.py")["report"](tmp_path, services=("checkout",))
-    assert re.search(r'"title":"Incidents","reading":"[^"]*","items":\[\["checkout-1"', html)
+    assert re.search(r'\["checkout-1","[^"]*","bad",\["[^"]*","2026-03-08 13:[01]', html)

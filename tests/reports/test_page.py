@@ -54,7 +54,7 @@ def with_hosts():
 def with_shapes():
     long = [
         score("long", 5000.0, None, at(-1)),
-        *scores_of(np.sin(np.arange(20_000) / 500), "long"),
+        *scores_of(np.sin(np.arange(12_000) / 500), "long"),
     ]
     stepped = scores_of(STEPPED, "stepped") + snapshots_of(STEPPED[700:], "stepped")
     bare = snapshots_of(RAIN, "rain without scores")
