@@ -5,16 +5,17 @@ from collections.abc import Iterator
 from itertools import islice
 from typing import Any
 
+from densiflow.schemas.codecs.json import Document
 from densiflow.schemas.errors import UserError
 from densiflow.schemas.mapping import paths_in, pluck
 from densiflow.tables.batch import find
 
 # The names that lead to a list. Lists on the way are gone through too.
 Route = tuple[str, ...]
-Document = dict[str, Any]
 
 # For `--rows`: the outermost objects are the rows.
 OUTERMOST = "."
+# The most items, fields and lists that are looked at.
 _SAMPLE = 100
 # A list of up to this many items may be a field of a row. A longer one is not copied to each row.
 SHORT_LIST = 16
@@ -43,7 +44,8 @@ def find_route(
     name: str, sample: list[Any], wanted: list[str], told: str | None, is_lines: bool
 ) -> Route:
     """The list that has the most of the `wanted` columns. `sample` holds the first documents."""
-    routes = {".".join(route) or OUTERMOST: route for route in [(), *_routes(sample, ())]}
+    lists = list(dict.fromkeys(_routes(sample, ())))[:_SAMPLE]
+    routes = {".".join(route) or OUTERMOST: route for route in [(), *lists]}
     if told is not None:
         if (found := find(told, list(routes))) is None:
             raise UserError(f"{name} has no list {told!r}. Give {_options(list(routes.values()))}.")
@@ -73,7 +75,7 @@ def find_route(
 
 def _routes(node: Any, route: Route) -> Iterator[Route]:
     if isinstance(node, dict):
-        for name, value in node.items():
+        for name, value in islice(node.items(), _SAMPLE):
             if isinstance(value, list) and value and _may_be_rows(node, name):
                 yield (*route, name)
             yield from _routes(value, (*route, name))

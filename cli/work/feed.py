@@ -12,7 +12,8 @@ import pyarrow as pa
 from confluent_kafka import KafkaException
 
 from densiflow.cli.work.summary import Skipped, Summary, counted, with_progress
-from densiflow.jobs.kafka.topics import REQUEST_SECONDS, Cluster
+from densiflow.jobs.kafka.partitions import REQUEST_SECONDS
+from densiflow.jobs.kafka.topics import Cluster
 from densiflow.operators.clock import in_future, now_ms
 from densiflow.schemas.errors import UserError
 from densiflow.schemas.kafka_section import Kafka

@@ -265,6 +265,11 @@ def test_a_parents_field_that_a_row_has_too_is_kept():
     assert read(document)[0] == [{"id": n, "parent.id": "p"} for n in (1, 2)]
 
 
+@pytest.mark.parametrize("command", ["density in --value v", "feed in --topic t", "init in"])
+def test_no_option_drops_a_repeat(command):
+    assert "--time takes one value" in refusal(f"{command} --time a --time b")
+
+
 def test_no_output_goes_into_a_folder_that_is_read():
     Path("parts").mkdir()
     save("parts/a.csv", FIRST)
