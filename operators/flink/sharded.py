@@ -16,6 +16,7 @@ from densiflow.operators.flink.metrics import Gauges, Metrics
 from densiflow.operators.output import Output
 from densiflow.operators.state.models import StreamModels
 from densiflow.operators.state.shard import SWEEPS_PER_EXPIRY, Shard
+from densiflow.operators.state.starting import starting_models
 from densiflow.schemas.decoded import Decoded
 from densiflow.schemas.job import Job
 
@@ -28,7 +29,7 @@ class Sharded:
     _models: StreamModels
 
     def __init__(self, job: Job) -> None:
-        self._fixed = job.fixed()
+        self._kind, self._fixed = job.kind, job.fixed()
         self._encoder = Encoder(job)
         self._cache_bytes = job.cache_mb * 2**20
         expiry = job.expire_after_seconds
@@ -57,10 +58,18 @@ class Sharded:
         key = ctx.get_current_key()
         if key not in self._shards:
             shard = self._shards[key] = Shard(self._data, self._seen, self._fixed)
+            if shard.is_new and (models := starting_models(key)):
+                self._adopt(shard, models)
             for time in shard.header.timers.values():  # In case an ending job dropped them.
                 ctx.timer_service().register_processing_time_timer(time)
             self._plan_sweep(ctx)
         return self._shards[key]
+
+    def _adopt(self, shard: Shard, models: dict[str, bytes]) -> None:
+        from densiflow.operators.model_file import from_bytes
+
+        opened = ((stream, from_bytes(self._kind, saved)) for stream, saved in models.items())
+        self._models.adopt(shard, opened)
 
     def _set_timer(self, ctx: Any, name: str, seconds: float) -> None:
         """Has `_due` give `name` after this long, unless the shard has it set for sooner."""

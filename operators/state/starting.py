@@ -18,8 +18,8 @@ class StartingModels(Struct):
 STARTING_MODELS = Format("starting models", 1, StartingModels)
 
 
-def starting_models(key: int, expected: bool) -> dict[str, bytes]:
-    """Those of the shard with this Flink key. `expected` says that the job was given some."""
-    if not (expected or Path(FOLDER).is_dir()):
+def starting_models(key: int) -> dict[str, bytes]:
+    """Those of the shard with this Flink key, if the job was given any."""
+    if not Path(FOLDER).is_dir():
         return {}
     return STARTING_MODELS.unpack(Path(FOLDER, str(key)).read_bytes()).saved

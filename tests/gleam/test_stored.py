@@ -1,5 +1,6 @@
 """State saved by earlier releases must still open. A new format adds samples, and keeps these."""
 
+import json
 from pathlib import Path
 
 import numpy as np
@@ -22,6 +23,15 @@ def test_a_saved_estimator_opens_and_goes_on(name: str) -> None:
     scores = g.score_then_learn(np.outer([20, 30, 500], np.ones(g.dimensions)))
     assert scores.outlier.tolist() == [False, False, True]
     assert np.mean(g.sample(2000, seed=0) < 25) == pytest.approx(0.5, abs=0.1)
+
+
+@pytest.mark.parametrize("name", DIMENSIONS)
+def test_it_goes_on_as_it_did_in_the_first_release(name: str) -> None:
+    expected = json.loads((SAMPLES / "gleam-v1-p-values.json").read_text())[name]
+    upgraded = Gleam.from_bytes((SAMPLES / f"gleam-v1-{name}.bin").read_bytes()).to_bytes()
+    g, random = Gleam.from_bytes(upgraded), np.random.default_rng(0)
+    x = random.normal(size=(2400, g.dimensions)) + random.choice([20, 30], (2400, 1))
+    np.testing.assert_allclose(g.score_then_learn(x).p_value[::300], expected, rtol=1e-4)
 
 
 def test_other_bytes_are_refused() -> None:
