@@ -9,10 +9,14 @@ import numpy as np
 import pytest
 from numpy.typing import NDArray
 
+from densiflow.estimators.monitor.settings import MonitorSettings
 from densiflow.estimators.stored import Format, Shape, StateError, require_indexes
+from densiflow.operators.density.step import DensityStep
+from densiflow.operators.output import Output
 from densiflow.operators.state.shard import SWEEPS_PER_EXPIRY, Shard, check_fit
 from densiflow.operators.state.store import MemoryStore
 from densiflow.schemas.errors import UserError
+from tests.kit import blocks
 
 SAMPLES = Path(__file__).parents[1] / "samples"
 
@@ -98,8 +102,26 @@ def test_timers_keep_their_names_and_the_earlier_time_through_a_restore():
     assert Shard(shard.data, shard.seen, {}).header.timers == {"late": 12}
 
 
-def test_the_streams_of_a_released_shard_expire_on_time():
+def released_shard():
+    """It has scored `blocks.values(1500, 1)`, and the last ten are in its journal."""
     stores = msgspec.msgpack.decode(gzip.decompress((SAMPLES / "density-shard-1.gz").read_bytes()))
-    shard = Shard(*map(MemoryStore, stores), {"shards": 16})
+    return Shard(*map(MemoryStore, stores), {"shards": 16})
+
+
+def test_a_released_shard_goes_on_as_an_undisturbed_one():
+    def p_values(shard, *parts):
+        step = DensityStep(MonitorSettings(forecast=False), ["a"], None, np.inf)
+        return [step.score(shard, block, Output()).p_value for block in parts][-1]
+
+    later, shard = blocks.values(3000, 1, seed=1), released_shard()
+    assert "0/s0" in shard.data
+    expected = p_values(Shard.in_memory({}), blocks.values(1500, 1), later)
+    first = p_values(shard, later[:100])
+    rest = p_values(Shard(shard.data, shard.seen, {}), later[100:])
+    np.testing.assert_allclose(np.append(first, rest), expected, rtol=1e-4)
+
+
+def test_the_streams_of_a_released_shard_expire_on_time():
+    shard = released_shard()
     assert (shard.header.streams, shard.header.timers) == (1, {})
     assert [shard.sweep() for _ in range(SWEEPS_PER_EXPIRY + 1)][-2:] == [[], ["s0"]]
