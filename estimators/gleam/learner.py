@@ -4,6 +4,7 @@ import copy
 import math
 import struct
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -20,8 +21,17 @@ from densiflow.estimators.gleam.state import BeforeJump, State
 
 # The most draws from which refused outliers are replaced, per fit.
 MOST_DRAWS = 2**17
+# A jump of more ticks than this is more likely a wrong time than a gap.
+SUSPECT_TICKS = 8 * TICKS
 
 _as_bytes = struct.Struct("d").pack
+
+
+class _Stretch(NamedTuple):
+    start: int
+    stop: int
+    forgotten: AnyDensity | None = None
+    """The density from before a suspect jump, which still scores the first value."""
 
 
 class Learner:
@@ -49,7 +59,7 @@ class Learner:
         return is_quiet
 
     def learn(self, values: Floats, times: ArrayLike | None) -> None:
-        for start, stop in self._stretches(values, times):
+        for start, stop, _ in self._stretches(values, times):
             while start < stop:
                 run = values[start : min(stop, start + self._advance())]
                 self._learn(run, len(run))
@@ -62,7 +72,12 @@ class Learner:
             if len(runs[0].outlier) == len(values):
                 return runs[0]
             values = values[len(runs[0].outlier) :]
-        for start, stop in self._stretches(values, times):
+        for start, stop, forgotten in self._stretches(values, times):
+            if forgotten:
+                first, start = values[start : start + 1], start + 1
+                runs.append(self._score_run(first))
+                if self.state.model is None:
+                    runs[-1] = forgotten.score(first, self.state.settings.outlier_rate)
             while start < stop:
                 runs.append(self._score_run(values[start : min(stop, start + self._advance())]))
                 start += len(runs[-1].outlier)
@@ -75,7 +90,7 @@ class Learner:
         self.state.revision += 1
         self._review(full=True)
 
-    def _stretches(self, values: Floats, times: ArrayLike | None) -> Iterator[tuple[int, int]]:
+    def _stretches(self, values: Floats, times: ArrayLike | None) -> Iterator[_Stretch]:
         """Cuts the values where event time moves on, and forgets between the stretches."""
         state, count = self.state, len(values)
         seconds = tick_seconds(state.settings)
@@ -84,7 +99,7 @@ class Learner:
             return
         state.history.dimensions = values.size // count
         if ticks is None:
-            yield 0, count
+            yield _Stretch(0, count)
             return
         passed, undone = state.clock.read(ticks)
         starts = (passed | undone).astype(np.bool_)
@@ -103,9 +118,10 @@ class Learner:
                     state.model,
                     values[start:stop].copy(),
                 )
+            forgotten = self.scoring_density if passed[start] > SUSPECT_TICKS else None
             if passed[start]:
                 self._age(int(passed[start]))
-            yield start, stop
+            yield _Stretch(start, stop, forgotten)
 
     def _undo_jump(self, before: BeforeJump) -> None:
         """Takes the last value again, as if it had come on time."""

@@ -20,6 +20,8 @@ from densiflow.operators.state.starting import starting_models
 from densiflow.schemas.decoded import Decoded
 from densiflow.schemas.job import Job
 
+# The time of an event-time timer that fires only when a bounded input ends.
+END_OF_INPUT = 2**63 - 2
 _SWEEP = "sweep"
 
 

@@ -289,7 +289,8 @@ def test_one_odd_time_changes_no_other_score(
     clean, hit = Gleam(**forgetting), Gleam(**forgetting)
     expected = clean.score_then_learn(x, times)
     times[1010] += max(odd, next(iter(forgetting.values())) / 2)
-    hit.score_then_learn(x[:1011], times[:1011])
+    own = hit.score_then_learn(x[:1011], times[:1011]).p_value[-1]
+    assert own == expected.p_value[1010] or odd < 1e7
     hit = Gleam.from_bytes(hit.to_bytes())
     later = hit.score_then_learn(x[1011:], times[1011:])
     np.testing.assert_array_equal(later.p_value, expected.p_value[1011:])
