@@ -5,7 +5,6 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-import msgspec
 from msgspec import Struct
 
 from densiflow.estimators.stored import Format, StateError
@@ -60,7 +59,3 @@ def opening(path: Path | None) -> Iterator[None]:
         yield
     except StateError as error:
         raise UserError(f"Cannot load {path}: {error}.") from None
-
-
-def pack(job: str, settings: Struct, columns: dict[str, list[str]], shard: Shard) -> bytes:
-    return Saved(job, msgspec.to_builtins(settings), columns).packed(shard)
