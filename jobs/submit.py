@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from densiflow.jobs import graph, java
+from densiflow.jobs import graph, java, starting_models
 from densiflow.jobs.kafka.clients import ALLOWED_TOKEN_URLS
 from densiflow.jobs.kafka.topics import Cluster
 from densiflow.jobs.resume import runs
@@ -37,6 +37,7 @@ def submit(
     say(f"Resuming from {began_from}" if began_from else f"Starting afresh, from {job.start}.")
     if job.kafka.sasl and job.kafka.sasl.token_url:
         java.allow_token_url(ALLOWED_TOKEN_URLS, job.kafka.sasl.token_url)
+    starting_models.ship(job, env, plan.metadata is None, say)
     graph.build(job, env, plan.reading, plan.restored)
     options = _recovery(job, env, plan)
     record = Record(
