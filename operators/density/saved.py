@@ -12,6 +12,7 @@ def saved_estimators(saved: Saved) -> Iterator[tuple[str, Monitor]]:
     settings = MonitorSettings.of(**saved.settings)
     step = DensityStep(settings, saved.columns["value"], None, cache_bytes=0, journaled=False)
     streams = step.streams(saved.shard({}))
+    streams.convert(streams.released.names)
     for name, slot in streams.roster.slots.items():
         yield name, streams.groups.monitors.monitor(streams.groups.row(slot))
         streams.settle()

@@ -37,15 +37,13 @@ class DensityStep:
 
     def __init__(
         self,
-        settings: Any,
+        settings: MonitorSettings,
         names: list[str],
         snapshot_every: int | None,
         cache_bytes: float,
         limits: Limits = Limits(),  # noqa: B008
         journaled: bool = True,
     ) -> None:
-        if not isinstance(settings, MonitorSettings):
-            settings = MonitorSettings(model=settings)
         self._settings, self._names, self._snapshot_every = settings, names, snapshot_every
         self._cache_bytes, self._limits, self._journaled = cache_bytes, limits, journaled
         self._shards: dict[Shard, _Opened] = {}
@@ -97,6 +95,7 @@ class DensityStep:
 
     def answer(self, shard: Shard, query: Query) -> Answer:
         streams = self._open(shard).streams
+        streams.convert([query.stream])
         slot = streams.roster.slots.get(query.stream)
         row = None if slot is None else streams.groups.row(slot)
         reply = answer(query, streams.groups.monitors, row)
@@ -132,6 +131,7 @@ class DensityStep:
         `send_alerts` then gives the alerts that close their incidents.
         """
         streams, _, silences = self._open(shard)
+        streams.released.expire()
         roll = streams.roster.roll
         roll.idle_sweeps += roll.counts > 0
         silences.forget(np.flatnonzero(roll.idle_sweeps > SWEEPS_PER_EXPIRY), now_ms() / 1000)

@@ -3,16 +3,17 @@
 import math
 from collections.abc import Iterable, Iterator
 from itertools import islice
-from typing import Any
 
 import numpy as np
 
+from densiflow.estimators.gleam.gleam import Gleam
+from densiflow.estimators.monitor.monitor import Monitor
 from densiflow.estimators.monitor.monitors import Monitors
 from densiflow.operators.clock import now_ms
-from densiflow.operators.density import version1
 from densiflow.operators.density.groups import GROUP_SLOTS, LEDGER, Groups, empty_ledger
 from densiflow.operators.density.journal import Journal, Page
 from densiflow.operators.density.roster import ROLL, Counts, Roster, empty_roll
+from densiflow.operators.density.version1 import ReleasedStreams
 from densiflow.operators.state.shard import Shard
 from densiflow.schemas.block import Block, Indexes
 
@@ -44,10 +45,7 @@ class Streams:
             unseen = rows.after(self.roster.roll.position - ledger.journal_start)
             self.roster.enroll(unseen.names)
             self.roster.note(unseen)
-        if not len(ledger.stored):
-            if shard.header.streams:
-                self.adopt(version1.take_gleams(shard))
-            self.save_roster()
+        self.released = ReleasedStreams(shard)
 
     @property
     def room(self) -> float:
@@ -56,6 +54,7 @@ class Streams:
 
     def receive(self, block: Block) -> tuple[Page, Counts]:
         """Gives the rows, and each one's number in its stream. Go on with `learning`."""
+        self.convert(block.streams)
         page = self.roster.page(block.streams, block.numbers, block.times / 1000)
         if page.names:
             new_groups = self.groups.create(page.slots[page.is_first])
@@ -75,7 +74,12 @@ class Streams:
             self._shorten_journal(len(page))
         self.settle()
 
-    def adopt(self, estimators: Iterable[tuple[str, Any]]) -> None:
+    def convert(self, streams: Iterable[str]) -> None:
+        """Takes in those that are still as the first release stored them."""
+        if self.released.names and (names := sorted(self.released.names.intersection(streams))):
+            self.adopt((name, self.released.take(name)) for name in names)
+
+    def adopt(self, estimators: Iterable[tuple[str, Gleam | Monitor]]) -> None:
         monitors, pairs = self.groups.monitors, iter(estimators)
         while some := dict(islice(pairs, GROUP_SLOTS)):
             self.roster.enroll(list(some))
@@ -83,15 +87,16 @@ class Streams:
             rows = np.array([monitors.adopt(estimator) for estimator in some.values()])
             self.roster.roll.counts[slots] = monitors.counts(rows)
             self.groups.create(slots)
-            self.groups.replace(slots, rows)
+            for own in _by_group(slots):
+                self.groups.replace(slots[own], rows[own])
             self.groups.shrink(self.room)
         self.save_roster()
 
     def forget(self, slots: Indexes) -> None:
         """`slots` rise."""
         self.roster.remove(slots)
-        numbers, starts = np.unique(slots // GROUP_SLOTS, return_index=True)
-        for number, own in zip(numbers.tolist(), np.split(slots, starts[1:]), strict=False):
+        for own in (slots[places] for places in _by_group(slots)):
+            number = int(own[0]) // GROUP_SLOTS
             names = self.roster.roll.names[number * GROUP_SLOTS : (number + 1) * GROUP_SLOTS]
             if names.count(None) == len(names):
                 self.groups.drop(number)
@@ -111,7 +116,9 @@ class Streams:
     def settle(self) -> None:
         """Call after loading a model other than by `learning`."""
         self.groups.shrink(self.room)
-        self._shard.count_streams(len(self.roster) - self._shard.header.streams)
+        self._shard.count_streams(
+            len(self.roster) + len(self.released.names) - self._shard.header.streams
+        )
         if self.groups.changed:
             self._shard.data.put("ledger", LEDGER.pack(self.groups.ledger))
             self.groups.changed = False
@@ -135,3 +142,9 @@ class Streams:
             self.groups.ledger.journal_start, self.groups.changed = mark, True
             self._mark = None
             self.save_roster()
+
+
+def _by_group(slots: Indexes) -> list[Indexes]:
+    """The places of rising slots, a list for each group."""
+    starts = np.unique(slots // GROUP_SLOTS, return_index=True)[1]
+    return np.split(np.arange(len(slots)), starts)[1:]

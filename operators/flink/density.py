@@ -11,8 +11,7 @@ from pyflink.datastream import KeyedProcessFunction, TimeDomain
 from densiflow.operators import worker
 from densiflow.operators.density.held import HeldBlocks
 from densiflow.operators.density.scores import score_columns
-from densiflow.operators.flink.classify import END_OF_INPUT
-from densiflow.operators.flink.sharded import Sharded, with_dead_letters
+from densiflow.operators.flink.sharded import END_OF_INPUT, Sharded, with_dead_letters
 from densiflow.operators.output import Output
 from densiflow.operators.state.shard import Shard
 from densiflow.schemas.block import Block

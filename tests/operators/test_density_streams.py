@@ -1,7 +1,9 @@
 """How a shard's streams are stored: the journal, the groups and the cache."""
 
+import gzip
 from collections import Counter
 
+import msgspec
 import numpy as np
 import pytest
 
@@ -14,6 +16,7 @@ from densiflow.operators.output import Output
 from densiflow.operators.state.shard import SWEEPS_PER_EXPIRY, Shard
 from densiflow.operators.state.store import MemoryStore
 from densiflow.schemas.messages import Query
+from tests.files.samples import SAMPLES
 from tests.kit import blocks
 
 STREAMS = 6 * GROUP_SLOTS
@@ -35,12 +38,12 @@ class CountingStore(MemoryStore):
 
 class Job:
     def __init__(self, cache_bytes=np.inf):
-        self.data, self.output = CountingStore(), Output()
+        self.data, self.seen, self.output = CountingStore(), MemoryStore(), Output()
         self.restart(cache_bytes)
 
     def restart(self, cache_bytes=np.inf, **settings):
         self.step = DensityStep(MonitorSettings.of(**settings), ["a"], None, cache_bytes)
-        self.shard = Shard(self.data, MemoryStore(), {})
+        self.shard = Shard(self.data, self.seen, {})
         self.data.reads.clear()
         self.data.writes.clear()
 
@@ -146,7 +149,45 @@ def test_a_forgotten_stream_leaves_nothing_to_the_next_in_its_slot():
 def test_a_damaged_value_is_refused(key):
     job = Job()
     job.run(blocks.in_turn(2, 5))
+    job.step.streams(job.shard).save_roster()
     job.data[key] = job.data[key][:-3]
     job.restart()
     with pytest.raises(StateError, match="damaged"):
         job.count("s0")
+
+
+def released_job():
+    """Its one stream, s0, has had 1,500 standard lognormal values, the last ten in a journal."""
+    data, seen = msgspec.msgpack.decode(
+        gzip.decompress((SAMPLES / "density-shard-1.gz").read_bytes())
+    )
+    job = Job()
+    job.data.update(data)
+    job.seen.update(seen)
+    job.restart()
+    return job
+
+
+def test_a_released_stream_is_converted_when_it_comes_and_needs_no_warm_up():
+    job, block = released_job(), blocks.in_turn(2, 20)
+    job.run(block[1:2])
+    assert (job.shard.header.streams, job.keys("model")) == (2, ["model/s0"])
+    job.restart()
+    scores = [score for score in job.run(block) if score.stream == "s0"]
+    assert {score.status for score in scores} == {"ok"}
+    truth = (
+        np.exp(-(np.log(values := block.numbers[::2, 0]) ** 2) / 2) / values / np.sqrt(2 * np.pi)
+    )
+    assert np.median([score.density for score in scores] / truth) == pytest.approx(1, abs=0.25)
+    job.restart()
+    assert (job.count("s0"), job.shard.header.streams) == (1520, 2)
+    assert not [key for key in [*job.data, *job.seen] if key.endswith("s0")]
+
+
+def test_a_released_stream_that_never_comes_expires():
+    job = released_job()
+    for _ in range(SWEEPS_PER_EXPIRY + 1):
+        assert job.shard.header.streams == 1
+        job.step.expire(job.shard)
+    assert job.shard.header.streams == 0
+    assert not [key for key in [*job.data, *job.seen] if key.endswith("s0")]
