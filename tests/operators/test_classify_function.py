@@ -2,6 +2,7 @@
 
 import json
 from collections import Counter, defaultdict
+from operator import itemgetter
 from unittest.mock import Mock
 
 import msgspec
@@ -18,6 +19,8 @@ from densiflow.operators.state.store import MemoryStore
 from densiflow.schemas.block import objects, same
 from densiflow.schemas.classify_job import ClassifyJob
 from densiflow.schemas.decoded import DECODED_FEATURES
+from tests.files.kit import messages, run, save
+from tests.kit import classify_case
 
 START = 1_700_000_000_000
 JOB = {
@@ -219,3 +222,32 @@ def test_an_idle_pair_is_forgotten_with_its_held_records():
     assert {"model/a", "ledger/a"} <= operator.state["data", 0].keys()
     operator.wait(4)
     assert not [key for key in operator.state["data", 0] if key.endswith("/a")]
+
+
+def test_topics_and_files_give_the_same_results_with_labels_by_id(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    features, is_fraud, *days = classify_case.payments(1200, 100, fraud_share=0.3)
+    times, label_times = ((day * DAY_MS).astype(int) for day in days)
+    rows = [
+        {"txn": n, "shop": "abc"[n % 3], "x": x[0], "at": START + int(times[n])}
+        for n, x in enumerate(features.tolist())
+    ]
+    frauds = sorted(np.flatnonzero(is_fraud).tolist(), key=label_times.__getitem__)
+    labels = [rows[n] | {"kind": True, "at": START + int(label_times[n])} for n in frauds]
+    files = f"--target {save('t.jsonl', rows)} --labels {save('l.jsonl', labels)} --key shop"
+    run(
+        f"classify {files} --id txn --label kind --time at --otherwise false --status-every 100 "
+        "-o predictions.jsonl --events events.jsonl"
+    )
+    operator = Operator(
+        source=None, labels=LABELS | {"key": "shop"}, shards=16, model={"status_every": 100}
+    )
+    operator.send("labels", labels, label_times[frauds])
+    operator.send("target", rows, times)
+    operator.move_watermark(60 * DAY_MS)
+    operator.restart()
+    operator.end_input()
+    for name, field in (("predictions", "id"), ("events", "stream")):
+        in_file, in_topic = messages(f"{name}.jsonl"), operator.written[name]
+        assert sorted(in_topic, key=itemgetter(field)) == sorted(in_file, key=itemgetter(field))
+    assert [event["health"] for event in in_topic if event["health"]][-1]["measured"]["rows"] > 100

@@ -211,13 +211,13 @@ def test_any_history_is_joined_plainly_however_it_is_cut(rows, otherwise, cuts):
 
 
 def test_state_levels_off_and_labels_share_their_reads(monkeypatch):
-    monkeypatch.setattr(id_queue, "SEGMENT_ENTRIES", 512)
-    count = 10_000
+    monkeypatch.setattr(id_queue, "SEGMENT_ENTRIES", 256)
+    count = 5000
     _, is_fraud, days, label_days = payments(count, 200)
     labels = zip(label_days, range(count), is_fraud.tolist(), strict=True)
     rows = sorted([*((day, n, None) for n, day in enumerate(days)), *labels], key=lambda r: r[0])
     joiner, sizes = Joiner(cache_bytes=0), []
-    for piece in blocks.pieces(block_of(rows), range(1000, 2 * count, 1000)):
+    for piece in blocks.pieces(block_of(rows), range(500, 2 * count, 500)):
         joiner.take(piece)
         sizes.append(sum(map(len, joiner.shard.data.values())))
     assert len(joiner.learned) == count
