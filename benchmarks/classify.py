@@ -61,9 +61,15 @@ def shuffled() -> None:
 
 
 def replicas() -> None:
+    for every in (10, 100):
+        print(f"One row in {every} has a label, of 200,000 with 54 features")
+        _replicas(every)
+
+
+def _replicas(source_every: int) -> None:
     rows = table(200_000, 54, 0)
     truth = rows.pop("y").to_numpy()
-    start, is_source = numbered_rows(np.arange(len(rows))), rows.index % 10 == 0
+    start, is_source = numbered_rows(np.arange(len(rows))), rows.index % source_every == 0
     features = FeatureBlock(
         start.ids,
         start.streams,

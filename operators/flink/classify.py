@@ -11,7 +11,7 @@ from densiflow.operators.classify.ordering import OrderBuffer
 from densiflow.operators.classify.pages import PageCache, Pages
 from densiflow.operators.classify.predictions import ClassifyOutput
 from densiflow.operators.classify.watermark_timeout import WatermarkTimeout
-from densiflow.operators.flink.sharded import Sharded, with_dead_letters
+from densiflow.operators.flink.sharded import END_OF_INPUT, Sharded, with_dead_letters
 from densiflow.operators.state.shard import Shard
 from densiflow.schemas.classify_job import ClassifyJob
 from densiflow.schemas.decoded import DECODED_FEATURES
@@ -20,7 +20,6 @@ if TYPE_CHECKING:
     from densiflow.operators.classify.shard_step import ShardStep
     from densiflow.operators.classify.step import ClassifyStep
 
-END_OF_INPUT = 2**63 - 2
 # Of `cache_mb`, for the rows that are held for order or for a label. Models have the rest.
 HELD_ROWS_SHARE = 0.25
 _COUNTERS = ("drift_events", "retrains", "retrain_microseconds")

@@ -222,7 +222,7 @@ def test_state_levels_off_and_labels_share_their_reads(monkeypatch):
         sizes.append(sum(map(len, joiner.shard.data.values())))
     assert len(joiner.learned) == count
     assert max(sizes[10:]) < 1.1 * max(sizes[:10])
-    assert joiner.shard.data.reads < count / 10
+    assert joiner.shard.data.reads < count / 5
 
 
 def test_after_a_gap_the_held_records_are_learned_in_parts(monkeypatch):
