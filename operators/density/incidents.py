@@ -2,6 +2,7 @@
 
 import hashlib
 import math
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -38,6 +39,8 @@ class Open(Struct):
 
     of_values: dict[str, Incident] = {}
     silences: dict[str, Incident] = {}
+    forecasts: bool = True
+    """Whether the monitors that opened them did."""
 
 
 OPEN = Format("density incidents", 1, Open)
@@ -54,6 +57,13 @@ class Incidents:
     def __len__(self) -> int:
         return len(self.open.of_values) + len(self.open.silences)
 
+    def adapt(self, forecasts: bool, moment: Callable[[str], Moment]) -> None:
+        """A monitor that starts or stops forecasting drops its incident, and never closes it."""
+        if forecasts != self.open.forecasts:
+            for stream, incident in self.open.of_values.items():
+                self._add(moment(stream), incident, "expired")
+            self.open.of_values, self.open.forecasts = {}, forecasts
+
     def relay(self, now: Moment, found: results.Alert, is_rate: Any) -> None:
         """A monitor's alert. An incident that was not opened here is not closed here either.
 
@@ -66,7 +76,7 @@ class Incidents:
             self.open.of_values[now.stream] = incident
         elif now.stream in self.open.of_values:
             incident = self.open.of_values.pop(now.stream)
-            incident.kind, incident.severity = found.kind, found.severity
+            incident.severity = found.severity
         else:
             return
         self._add(

@@ -35,6 +35,9 @@ class Limits(NamedTuple):
     """Streams in one shard."""
 
 
+NO_LIMITS = Limits()
+
+
 def patience(roll: Roll, slots: Any, least_seconds: float) -> Floats:
     """For how long a stream may be quiet: without end, until its pace is known."""
     seconds = np.maximum(OVERDUE_GAPS * roll.usual_gaps[slots], least_seconds)
@@ -60,7 +63,9 @@ class Silences:
         for slot in self._let_pass(passed).tolist():
             last = self._roll.times[slot, -1]
             started = last if last <= now else now - self._roll.quiet_seconds[slot]
-            self._incidents.open_silence(self._moment(slot, now), milliseconds(started))
+            self._incidents.open_silence(
+                self.moment(self._roster.name(slot), now), milliseconds(started)
+            )
         self._until_tidying -= passed
         if self._until_tidying <= 0:
             self._until_tidying = min(TIDYING_SECONDS, self._limits.accept_seconds / 10)
@@ -82,8 +87,13 @@ class Silences:
 
     def forget(self, slots: Indexes, now: float) -> None:
         for slot in slots.tolist() if self._incidents else ():
-            self._incidents.expire(self._moment(slot, now))
+            self._incidents.expire(self.moment(self._roster.name(slot), now))
         self._streams.forget(slots)
+
+    def moment(self, stream: str, now: float) -> Moment:
+        """For an alert that no record decides."""
+        count = self._roll.counts[self._roster.slots[stream]]
+        return Moment(None, stream, milliseconds(now), int(count))
 
     def _patience(self, slots: Any) -> Floats:
         return patience(self._roll, slots, self._limits.least_seconds)
@@ -106,7 +116,7 @@ class Silences:
             slot = self._roster.slots[stream]
             overdue = self._roll.quiet_seconds[slot] - self._patience(slot)
             if overdue > self._limits.accept_seconds or np.isinf(self._limits.least_seconds):
-                moment = self._moment(slot, now)
+                moment = self.moment(stream, now)
                 self._incidents.close_silence(moment, "expired", self._severity(slot))
                 self._incidents.expire(moment)
 
@@ -123,8 +133,3 @@ class Silences:
             return slots[:0]
         order = np.lexsort((-slots, self._roll.quiet_seconds[slots], self._roll.counts[slots]))
         return np.sort(slots[order[: len(slots) - int(most * KEPT_SHARE)]])
-
-    def _moment(self, slot: int, now: float) -> Moment:
-        return Moment(
-            None, self._roster.name(slot), milliseconds(now), int(self._roll.counts[slot])
-        )

@@ -15,7 +15,7 @@ from densiflow.operators.density.answers import answer
 from densiflow.operators.density.incidents import Incidents, Moment, milliseconds
 from densiflow.operators.density.roster import Counts
 from densiflow.operators.density.scores import score_columns
-from densiflow.operators.density.silence import Limits, Silences
+from densiflow.operators.density.silence import NO_LIMITS, Limits, Silences
 from densiflow.operators.density.streams import Streams
 from densiflow.operators.output import Output
 from densiflow.operators.state.shard import SWEEPS_PER_EXPIRY, Shard
@@ -41,7 +41,7 @@ class DensityStep:
         names: list[str],
         snapshot_every: int | None,
         cache_bytes: float,
-        limits: Limits = Limits(),  # noqa: B008
+        limits: Limits = NO_LIMITS,
         journaled: bool = True,
     ) -> None:
         self._settings, self._names, self._snapshot_every = settings, names, snapshot_every
@@ -105,16 +105,11 @@ class DensityStep:
     def snapshot(self, shard: Shard, stream: str, last_id: str | int) -> Snapshot | None:
         """A stream's density from a new, full fit. None if it is warming up."""
         streams = self._open(shard).streams
-        roll, slot, monitors = (
-            streams.roster.roll,
-            streams.roster.slots[stream],
-            streams.groups.monitors,
-        )
-        row, snapshot = streams.groups.row(slot), None
-        if monitors.scoring_density(row):
-            now = Moment(
-                last_id, stream, milliseconds(roll.times[slot, -1]), int(roll.counts[slot])
-            )
+        roll, monitors = streams.roster.roll, streams.groups.monitors
+        slot, snapshot = streams.roster.slots[stream], None
+        if monitors.scoring_density(row := streams.groups.row(slot)):
+            time = milliseconds(roll.times[slot, -1])
+            now = Moment(last_id, stream, time, int(roll.counts[slot]))
             snapshot = snapshots.snapshot(now, monitors.density(row), monitors, row, self._names)
         streams.settle()
         return snapshot
@@ -147,18 +142,16 @@ class DensityStep:
             monitors = Monitors(self._settings, len(self._names))
             streams = Streams(shard, monitors, room, self._journaled)
             incidents = Incidents(shard, self._names)
-            self._shards[shard] = _Opened(
-                streams, incidents, Silences(streams, incidents, self._limits)
-            )
+            silences = Silences(streams, incidents, self._limits)
+            now = now_ms() / 1000
+            incidents.adapt(self._settings.forecasts, lambda stream: silences.moment(stream, now))
+            self._shards[shard] = _Opened(streams, incidents, silences)
         return self._shards[shard]
 
     def _runs(self, rows: Indexes, counts: Counts) -> Iterator[tuple[Indexes, bool]]:
         """Cuts the rows after each at which a snapshot is due, so that blocks do not matter."""
-        ends = []
-        if self._snapshot_every:
-            ends = (
-                np.flatnonzero(snapshots.is_due(counts[rows], self._snapshot_every)) + 1
-            ).tolist()
+        every = self._snapshot_every
+        ends = (np.flatnonzero(snapshots.is_due(counts[rows], every)) + 1).tolist() if every else []
         for start, end in pairwise([0, *ends]):
             yield rows[start:end], True
         if len(rest := rows[max(ends, default=0) :]):

@@ -47,8 +47,10 @@ def _what_was_seen(alert: Alert, names: list[str], unit: str) -> str:
         f"p{moved.q * 100:g} from {number(moved.expected)} to {number(moved.value)}"
         for moved in alert.quantiles
     )
-    if alert.kind == "distribution" or alert.value is None or alert.expected is None:
+    if alert.kind == "distribution":
         return f"changed distribution{where}{': ' * bool(moves)}{moves}"
+    if alert.value is None or alert.expected is None:
+        return alert.kind
     if alert.kind == "frozen":
         return f"frozen{where} at {number(alert.value)}"
     if alert.kind == "spike":

@@ -312,3 +312,19 @@ def test_blocks_wait_for_each_other_only_while_the_cache_is_too_small(monkeypatc
         worker.topics["scores"].sort(key=lambda score: score["stream"])
     assert cramped.topics["scores"] == roomy.topics["scores"]
     assert not [key for store in cramped.stores.values() for key in store if "held" in key]
+
+
+@pytest.mark.parametrize(
+    ("change", "ending"),
+    [({"time_zone": "Asia/Tokyo"}, "recovered"), ({"forecast": False}, "expired")],
+)
+def test_an_open_incident_closes_once_after_a_restart_with_other_settings(worker, change, ending):
+    worker.send(["a"] * 500, age=np.arange(500, 0, -1))
+    worker.send(["a"] * 5, values=[900, 910, 905, 890, 895])
+    worker.restart(**change)
+    worker.flow(["a"], 60, step=1)
+    worker.restart()
+    worker.flow(["a"], 10, step=1)
+    opened, closed = worker.topics["alerts"]
+    assert (closed["incident"], closed["ending"]) == (opened["incident"], ending)
+    assert worker.gauges["open_alerts"]() == 0
