@@ -12,13 +12,14 @@ demo: java .venv/installed
 	$(BIN)/densiflow demo
 
 test: java .venv/installed
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses=2 --dist=worksteal
 
 lint: .venv/installed
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 
+# Needs root, to mount a small disk, and SeaweedFS's `weed` on the PATH, as an S3 server.
 chaos: java .venv/installed
 	$(BIN)/pytest --capture=no tests/chaos tests/jobs
 
@@ -27,6 +28,8 @@ bench: java .venv/installed .venv-river/installed .venv-quix/installed
 	$(BIN)/pip install --quiet --constraint requirements.txt -e '.[bench]'
 	$(BIN)/python -m benchmarks.kafka
 	$(BIN)/python -m benchmarks.files
+	$(BIN)/python -m benchmarks.decoding
+	$(BIN)/python -m benchmarks.streams
 	for streams in 1 10000 100000; do $(BIN)/python -m benchmarks.reports density $$streams; done
 	$(BIN)/python -m benchmarks.reports classify 1
 	$(BIN)/python -m benchmarks.gleam $(if $(DATA),--data $(DATA))

@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 
 from benchmarks import files
+from benchmarks.decoding import encoders
 from benchmarks.kafka import inputs
 from benchmarks.kafka.bench import Bench
 from benchmarks.kafka.latency import latencies
@@ -49,19 +50,23 @@ def compare_density(bench, title, count, streams, peers, hot_share=0.0, settings
 
 
 def density(bench):
-    peers = ["copy", "per-record", "per-record-tuned", "per-record-thread", "quix"]
+    peers = ["sql", "limit", "per-record"]
+    compare_density(bench, "Density, 100 streams", STEADY_RECORDS, 100, peers, seconds=PEER_SECONDS)
+    title, only_alerts = "The same, writing alerts only", {"output": {"scores": None}}
+    compare_density(bench, title, STEADY_RECORDS, 100, [], settings=only_alerts)
+
+
+def other_peers(bench):
+    peers = ["per-record-tuned", "per-record-thread", "quix"]
     compare_density(bench, "Density, 100 streams", STEADY_RECORDS, 100, peers)
 
 
 def streams(bench):
-    whole = {"steady": False, "seconds": 1200}
+    """Each stream reports in turn, as metrics do."""
     title = "Density, {:,} streams of {} values, from empty state"
-    for count, each in ((10_000, 400), (100_000, 100)):
-        compare_density(
-            bench, title.format(count, each), count * each, count, ["per-record"], **whole
-        )
-    title = "Density, one of 100 streams with 90% of the records"
-    compare_density(bench, title, STEADY_RECORDS, 100, ["per-record"], hot_share=0.9)
+    for count, each in ((50_000, 100), (1_000_000, 10)):
+        how = {"steady": False, "seconds": 300}
+        compare_density(bench, title.format(count, each), count * each, count, ["sql"], **how)
 
 
 def options(bench):
@@ -72,16 +77,21 @@ def options(bench):
         "a half-life of an hour": {"model": {"half_life_seconds": 3600}},
         "two dimensions": {"input": {"value": ["timing.total_ms", "timing.db_ms"]}},
         "the paper's estimator": {"model": {"estimator": "paper"}},
+        "no forecast": {"forecast": False},
         "parallelism 2": {"parallelism": 2},
     }.items():
         title = f"Density, 100 streams, {title}"
         compare_density(bench, title, STEADY_RECORDS, 100, [], settings=settings, seconds=30)
+
+
+def formats(bench):
+    count = 6_000_000
     with StandInRegistry() as registry:
-        count, encode = 2_000_000, registry.encoder("avro-value", inputs.AVRO_SCHEMA)
-        inputs.fill(bench.cluster, "avro", inputs.latencies(count, 100), encode)
-        avro = {name: {"format": "avro"} for name in ("input", "output")}
-        job = bench.density_job("avro", schema_registry={"url": registry.url}, **avro)
-        compare(bench, "Density, 100 streams, Avro in and out", lambda: job, count, [], seconds=30)
+        for name, encode in encoders(registry).items():
+            inputs.fill(bench.cluster, name, inputs.latencies(count, 100), encode)
+            settings = {"schema_registry": {"url": registry.url}, "input": {"format": name}}
+            job = bench.density_job(name, **settings)
+            compare(bench, f"Density, 100 streams, {name} in", lambda job=job: job, count, [])
 
 
 def classify(bench):
@@ -186,7 +196,10 @@ def restart(bench):
             print(f"  each stream's first: {streams / ask(answered, streams):,.0f}/s", flush=True)
 
 
-SUITES = {s.__name__: s for s in (density, streams, classify, latency, options, restart)}
+SUITES = {
+    s.__name__: s
+    for s in (density, other_peers, streams, formats, classify, latency, options, restart)
+}
 
 
 def main(names):

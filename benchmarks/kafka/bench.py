@@ -9,11 +9,9 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
-from confluent_kafka import TopicPartition
-
 from benchmarks.kafka.inputs import FEATURES, PARTITIONS
 from densiflow.jobs.embedded import processes
-from densiflow.jobs.kafka.topics import extent
+from densiflow.jobs.kafka.topics import Cluster
 
 QUIX_PYTHON = ".venv-quix/bin/python"
 _START_SECONDS = 90
@@ -31,7 +29,7 @@ class Result(NamedTuple):
         cpu = ", ".join(f"{kind} {us:.1f}" for kind, us in self.cpu_us.items())
         return (
             f"{self.rate:>10,.0f}/s   CPU us/record: {cpu}   "
-            f"memory {self.peak_mb:,.0f} MB, state {self.state_mb:,.1f} MB"
+            f"Python {self.peak_mb:,.0f} MB, state {self.state_mb:,.1f} MB"
         )
 
 
@@ -41,7 +39,7 @@ class Bench:
         self._runs = itertools.count()
 
     def density_job(self, topic, **settings):
-        outputs = ("scores", "snapshots", "dead_letters")
+        outputs = ("scores", "alerts", "snapshots", "dead_letters")
         source = {"topic": topic, "key": "host", "value": "timing.total_ms"}
         return self._job("density", outputs, {"input": source}, settings)
 
@@ -83,11 +81,12 @@ class Bench:
                 ended = any(process.poll() is not None for process in started)
                 if ended or "Restarting" in log.read_text():
                     raise RuntimeError(log.read_text()[-3000:])
-                if count := written():
+                if (count := written()) > (samples[-1][1] if samples else 0):
                     deadline = deadline if samples else now + seconds
                     family = _family(started)
                     samples.append((now, count, self._cpu(family)))
-                    peak = max(peak, sum(process.memory_info().rss for process in family))
+                    python = [process for process in family if process.name() != "java"]
+                    peak = max(peak, sum(process.memory_info().rss for process in python))
                 if count >= total:
                     break
                 time.sleep(0.25)
@@ -105,14 +104,17 @@ class Bench:
 
     @contextmanager
     def counter(self, job, output=None):
-        """Counts outputs as they are written, committed or not, so that commits add no steps."""
+        """Counts outputs as they are written, committed or not, so that commits add no steps.
+
+        A job that writes only alerts is followed by the offsets of its checkpoints.
+        """
+        if not (output or answers_topic(job)):
+            group = Cluster(self.cluster.kafka, f"densiflow-{job['name']}").offsets
+            yield lambda: sum(group.committed().values())
+            return
         topic = job["output"][output] if output else answers_topic(job)
-        places = [TopicPartition(topic, number) for number in range(PARTITIONS)]
-        consumer = self.cluster.consumer(**{"isolation.level": "read_uncommitted"})
-        try:
-            yield lambda: sum(extent(consumer, place)[1] for place in places)
-        finally:
-            consumer.close()
+        partitions = self.cluster.offsets.of([topic])
+        yield lambda: sum(self.cluster.offsets.ends(partitions).values())
 
     def _job(self, kind, outputs, sections, settings):
         name = f"run{next(self._runs)}-{time.time_ns()}"

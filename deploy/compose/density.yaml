@@ -3,5 +3,5 @@ job: density
 name: latency
 kafka: {bootstrap_servers: "kafka:19092"}
 input: {topic: metrics, key: host, value: timing.total_ms}
-output: {scores: scores, snapshots: densities, dead_letters: dead}
+output: {alerts: alerts, scores: scores, snapshots: densities, dead_letters: dead}
 state_dir: /state

@@ -30,7 +30,7 @@ spec:
           name: latency
           kafka: {bootstrap_servers: "kafka:9092"}
           input: {topic: metrics, key: host, value: timing.total_ms}
-          output: {scores: scores, snapshots: densities, dead_letters: dead}
+          output: {alerts: alerts, scores: scores, snapshots: densities, dead_letters: dead}
           state_dir: s3://my-bucket/densiflow
           cache_mb: 1024
       labels:
