@@ -19,9 +19,9 @@ ZSTD = "com.github.luben:zstd-jni:1.5.6-10"
 JACKSON = "com.fasterxml.jackson.core:jackson-databind:2.19.2"
 # Flink's own file systems, by the scheme of a `state_dir`.
 FILE_SYSTEMS = {
-    "s3": "org.apache.flink:flink-s3-fs-presto:2.2.1",
-    "s3p": "org.apache.flink:flink-s3-fs-presto:2.2.1",
-    "s3a": "org.apache.flink:flink-s3-fs-hadoop:2.2.1",
+    "s3": "org.apache.flink:flink-s3-fs-presto:2.2.0",
+    "s3p": "org.apache.flink:flink-s3-fs-presto:2.2.0",
+    "s3a": "org.apache.flink:flink-s3-fs-hadoop:2.2.0",
 }
 # Kafka 4 needs 17, and Flink 2.2 runs on nothing after 21.
 JAVA_VERSIONS = range(17, 22)
