@@ -52,7 +52,7 @@ def submit(
         starts=plan.reading.starts,
         ends=plan.reading.ends,
         on_cluster=on_cluster,
-        group_offsets=cluster.offsets.committed(),
+        group_offsets=cluster.offsets.committed(plan.reading.starts),
     )
     run = runs.begin(job, record)
     runs.delete_old_state(job, began_from)

@@ -110,7 +110,8 @@ class Bench:
         """
         if not (output or answers_topic(job)):
             group = Cluster(self.cluster.kafka, f"densiflow-{job['name']}").offsets
-            yield lambda: sum(group.committed().values())
+            read = group.of([job["input"]["topic"]])
+            yield lambda: sum(group.committed(read).values())
             return
         topic = job["output"][output] if output else answers_topic(job)
         partitions = self.cluster.offsets.of([topic])

@@ -23,7 +23,7 @@ class InputWatch:
     def open(self, context: Any) -> None:
         self._lost = context.get_metric_group().add_group("densiflow").counter("lost_records")
         self._require_same_topics()
-        for name, offset in self._partitions.committed().items():
+        for name, offset in self._partitions.committed(self._next).items():
             self._next[name] = max(offset, self._next.get(name, 0))
         self._read: set[str] = set()
 

@@ -3,13 +3,13 @@
 import logging
 import time
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import closing
 from functools import cached_property
 from typing import Any, TypeVar
 
 from confluent_kafka import (
     OFFSET_INVALID,
     Consumer,
-    ConsumerGroupTopicPartitions,
     IsolationLevel,
     KafkaError,
     KafkaException,
@@ -106,16 +106,15 @@ class Partitions:
         found = self._offsets(ends, OffsetSpec.for_timestamp(round(seconds * 1000)))
         return ends | {name: offset for name, offset in found.items() if offset >= 0}
 
-    def committed(self) -> Offsets:
-        """The job commits its offsets to its group after each checkpoint."""
+    def committed(self, partitions: Iterable[str]) -> Offsets:
+        """The job commits its offsets to its group after each checkpoint.
 
-        def ask() -> Any:
-            (answer,) = self.admin.list_consumer_group_offsets(
-                [ConsumerGroupTopicPartitions(self._group)], request_timeout=self._seconds
-            ).values()
-            return answer.result().topic_partitions
-
-        places = patiently(ask, self._seconds)
+        librdkafka's admin call for this crashes the process when the group's coordinator moves.
+        """
+        if not (wanted := list(map(place, partitions))):
+            return {}
+        with closing(self.consumer()) as consumer:
+            places = patiently(lambda: consumer.committed(wanted, self._seconds), self._seconds)
         return {partition_name(p.topic, p.partition): p.offset for p in places if p.offset >= 0}
 
     def consumer(self, **properties: Any) -> Consumer:

@@ -117,7 +117,7 @@ def _existing(uri: str) -> Point:
 
 def _require_no_progress(job: Job, cluster: Cluster, last: Run) -> None:
     """A run with no checkpoint either made none, or was stopped, and Flink then deleted them."""
-    offsets = cluster.offsets.committed()
+    offsets = cluster.offsets.committed(last.record.starts)
     is_recent = time.time() - last.time < _GROUP_OFFSETS_SECONDS
     if offsets != last.record.group_offsets or not (offsets or is_recent):
         raise UserError(
@@ -132,11 +132,8 @@ def _require_committed(job: Job, cluster: Cluster, sources: Sources) -> None:
 
     Flink commits both as soon as the checkpoint is complete.
     """
-    committed = cluster.offsets.committed()
-    behind = (
-        committed.get(name, -1) < split.offset
-        for source in sources.values()
-        for name, split in source.items()
-    )
+    read = {name: split.offset for source in sources.values() for name, split in source.items()}
+    committed = cluster.offsets.committed(read)
+    behind = (committed.get(name, -1) < offset for name, offset in read.items())
     if job.delivery == "exactly_once" and any(behind):
         raise UserError(OUTPUT_MAY_BE_MISSING)

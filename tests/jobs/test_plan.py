@@ -68,7 +68,7 @@ class History:
             start=job.start,
             starts=planned.reading.starts,
             on_cluster=on_cluster,
-            group_offsets=self.case.cluster.offsets.committed(),
+            group_offsets=self.case.cluster.offsets.committed(planned.reading.starts),
         )
         self.run = runs.begin(job, record)
         runs.delete_old_state(job, began_from)
