@@ -19,7 +19,7 @@ from densiflow.schemas.job import Job
 LOOK_SECONDS = 2.0
 # Reading counts as stuck after this long without a turn. A look may wait for several answers.
 STUCK_SECONDS = 10.0
-STUCK_LOOK_SECONDS = 40.0
+STUCK_LOOK_SECONDS = 60.0
 # Names come and go, as pods' do. Past this many, all but the incidents is forgotten.
 MOST_STREAMS = 1_000_000
 _PAGE_SECONDS = 4.0
@@ -45,10 +45,10 @@ class Follower:
     def __init__(self, job: Job, codec: Codec) -> None:
         self._job = job
         self._report, self._report_lock = _new_report(job), Lock()
-        cluster = Cluster(job.kafka)
+        cluster = Cluster.of(job)
         topics = {name: topic for name, topic in job.output.topics.items() if name in BACKLOG}
         self._tails = [Tail(cluster, name, topic, codec) for name, topic in topics.items()]
-        self._lookout = Lookout(job, cluster, topics.values())
+        self._lookout = Lookout(job, topics.values())
         self._progress = Progress(job.checkpoint_seconds, job.start == "earliest")
         self._progress_lock = Lock()
         self._look: Look | None = None
@@ -113,6 +113,8 @@ class Follower:
         if stuck or not has_page:
             why = "densiflow watch has stopped reading, so the figures below are old."
             return State("Watch stuck", "bad", why)
+        if "AUTH" in self._kafka_fault:
+            return State("Cannot read", "bad", f"Kafka says {self._kafka_fault}.")
         if self._kafka_fault:
             why = f"The brokers have not answered for {duration(now - self._answered)} "
             return State("Kafka down", "bad", f"{why}({self._kafka_fault}).")
@@ -132,7 +134,7 @@ class Follower:
         said = []
         for tail in self._tails:
             if self._followed and not tail.exists:
-                said.append(f"The topic {tail.topic} does not exist yet, or is hidden.")
+                said.append(f"The topic {tail.topic} does not exist yet.")
             if tail.skipped:
                 said.append(f"Skipped to keep up: {whole(tail.skipped)} messages of {tail.topic}.")
             if tail.unreadable:

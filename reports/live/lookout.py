@@ -3,85 +3,59 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from confluent_kafka import OFFSET_BEGINNING, OFFSET_END, KafkaException, TopicPartition
+from confluent_kafka import KafkaException
 
-from densiflow.jobs.kafka.topics import Cluster
+from densiflow.jobs.kafka.partitions import Offsets, partition_name, place
+from densiflow.jobs.kafka.topics import CONNECT_SECONDS, impatient_partitions
 from densiflow.schemas.job import Job
-
-Partition = tuple[str, int]
-Offsets = dict[Partition, int]
-
-ANSWER_SECONDS = 5.0
 
 
 @dataclass(frozen=True)
 class Look:
     """What the brokers said at one moment."""
 
-    firsts: Offsets
-    """Of every partition, like the two below together."""
-    input_ends: Offsets
+    starts: Offsets
+    """Of the inputs and the outputs."""
     output_ends: Offsets
+    input_ends: Offsets
     committed: Offsets
     """The job's place in its inputs at its last checkpoint."""
-    group_fault: str = ""
-    """Why `committed` could not be read."""
+    input_fault: str = ""
+    """Why nothing is known of the inputs."""
 
 
 class Lookout:
-    """Its client is of the job's consumer group, but neither joins it nor commits."""
-
-    def __init__(self, job: Job, cluster: Cluster, outputs: Iterable[str]) -> None:
+    def __init__(self, job: Job, outputs: Iterable[str]) -> None:
         self._sources = list(job.inputs.values())
         self._outputs = list(outputs)
-        self._client = cluster.consumer(**{"group.id": f"densiflow-{job.name}"})
+        self._brokers = impatient_partitions(job)
+        # librdkafka's admin client crashes if a group's coordinator moves while it is asked.
+        self._group = self._brokers.consumer()
 
     def close(self) -> None:
-        self._client.close()
+        self._group.close()
 
     def look(self) -> Look:
-        """Raises `KafkaException` if the brokers do not answer."""
-        while self._client.poll(0):  # Its errors would pile up.
-            pass
-        partitions = self._partitions()
-        inputs = [p for p in partitions if any(source.reads(p[0]) for source in self._sources)]
-        outputs = [p for p in partitions if p[0] in self._outputs]
-        # Before the ends, so that the job is never seen past them.
-        committed, fault = self._committed(inputs)
-        ends = self._offsets(inputs + outputs, OFFSET_END)
-        return Look(
-            self._offsets(inputs + outputs, OFFSET_BEGINNING),
-            {partition: ends[partition] for partition in inputs},
-            {partition: ends[partition] for partition in outputs},
-            committed,
-            fault,
-        )
-
-    def _partitions(self) -> list[Partition]:
-        """Only a pattern needs the list of all topics, which can be long."""
-        names: list[str | None] = [None]
-        if not any(source.topic_pattern for source in self._sources):
-            names = [*self._outputs, *(topic for s in self._sources for topic in s.topics)]
-        return [
-            (topic, partition)
-            for name in names
-            for topic, found in self._client.list_topics(name, ANSWER_SECONDS).topics.items()
-            for partition in found.partitions
-        ]
-
-    def _committed(self, partitions: list[Partition]) -> tuple[Offsets, str]:
-        asked = [TopicPartition(*partition) for partition in partitions]
+        """Raises `KafkaException` if the brokers do not answer about the outputs."""
+        brokers = self._brokers
+        brokers.admin.poll(0)  # Their errors would pile up.
+        self._group.consume(1000, 0)
+        starts = brokers.starts(brokers.of(self._outputs))
+        ends = brokers.stable_ends(starts)
         try:
-            places = self._client.committed(asked, ANSWER_SECONDS) if asked else []
+            inputs = brokers.starts(brokers.of(self._inputs()))
+            return Look(starts | inputs, ends, brokers.stable_ends(inputs), self._committed(inputs))
         except KafkaException as error:
-            return {}, error.args[0].name()
-        return {(p.topic, p.partition): p.offset for p in places if p.offset >= 0}, ""
+            return Look(starts, ends, {}, {}, error.args[0].name())
 
-    def _offsets(self, partitions: list[Partition], which: int) -> Offsets:
-        """One request to each broker: Kafka takes these two offsets in place of a time."""
-        asked = [TopicPartition(*partition, which) for partition in partitions]
-        places = self._client.offsets_for_times(asked, ANSWER_SECONDS) if asked else []
-        for place in places:
-            if place.error:
-                raise KafkaException(place.error)
-        return {(place.topic, place.partition): place.offset for place in places}
+    def _inputs(self) -> list[str]:
+        """Only a pattern needs the list of all topics, which can be long."""
+        if not any(source.topic_pattern for source in self._sources):
+            return [topic for source in self._sources for topic in source.topics]
+        topics = self._brokers.admin.list_topics(timeout=CONNECT_SECONDS).topics
+        return [topic for topic in topics if any(s.reads(topic) for s in self._sources)]
+
+    def _committed(self, partitions: Iterable[str]) -> Offsets:
+        asked = list(map(place, partitions))
+        places = self._group.committed(asked, CONNECT_SECONDS) if asked else []
+        return {partition_name(p.topic, p.partition): p.offset for p in places if p.offset >= 0}

@@ -3,7 +3,8 @@
 from collections import deque
 from typing import NamedTuple
 
-from densiflow.reports.live.lookout import Look, Offsets
+from densiflow.jobs.kafka.partitions import Offsets
+from densiflow.reports.live.lookout import Look
 from densiflow.reports.views import Tone, counted, duration
 
 # A job commits at checkpoints, so it gets several of them, and at least this long, to answer.
@@ -39,13 +40,13 @@ class Progress:
             self._moved = now
         self._last = look
         self._first_ends = look.input_ends | self._first_ends
-        if look.group_fault:
+        if look.input_fault:
             self.lag = None
             self._unreached.clear()
             return
-        start = look.firsts if self._from_earliest else self._first_ends
+        start = look.starts if self._from_earliest else self._first_ends
         read = {
-            partition: max(look.committed.get(partition, start[partition]), look.firsts[partition])
+            partition: max(look.committed.get(partition, start[partition]), look.starts[partition])
             for partition in look.input_ends
         }
         self.lag = _lag(look.input_ends, read)
@@ -67,7 +68,7 @@ class Progress:
                 return State("Job stopped", "bad", f"The job reads no input. {waiting}")
             return State("Job behind", "warning", f"The job runs. {waiting}")
         if self.lag is None and quiet > self._patience:
-            fault = self._last.group_fault if self._last else ""
+            fault = self._last.input_fault if self._last else ""
             why = f"The job writes nothing, and its offsets cannot be read ({fault})."
             return State("Job unknown", "warning", why)
         if self.lag and quiet > (self._patience if self._moved is None else IDLE_SECONDS):
@@ -81,7 +82,7 @@ class Progress:
     def _has_moved(before: Look, look: Look) -> bool:
         if any(end > before.output_ends.get(p, 0) for p, end in look.output_ends.items()):
             return True
-        return not (before.group_fault or look.group_fault) and look.committed != before.committed
+        return not (before.input_fault or look.input_fault) and look.committed != before.committed
 
 
 def _lag(ends: Offsets, read: Offsets) -> int:

@@ -3,8 +3,9 @@
 import time
 
 import msgspec
-from confluent_kafka import KafkaError, TopicPartition
+from confluent_kafka import KafkaError
 
+from densiflow.jobs.kafka.partitions import Offsets, partition_name, place, topic_of
 from densiflow.jobs.kafka.topics import Cluster
 from densiflow.reports.live.lookout import Look
 from densiflow.schemas.cells import Problems
@@ -41,9 +42,9 @@ class Tail:
         self.is_behind = False
         self._output, self._codec = output, codec
         self._consumer = cluster.consumer(**{"enable.partition.eof": True})
-        self._positions: dict[int, int] = {}
+        self._positions: Offsets = {}
         # The ends that are to be reached, and since when.
-        self._goals: dict[int, int] = {}
+        self._goals: Offsets = {}
         self._goals_set = 0.0
         self._undecoded: list[bytes | None] = []
         self._next_try = 0.0
@@ -56,11 +57,11 @@ class Tail:
         return bool(self._positions)
 
     def follow(self, look: Look) -> None:
-        ends = {p: end for (topic, p), end in look.output_ends.items() if topic == self.topic}
+        ends = {p: end for p, end in look.output_ends.items() if topic_of(p) == self.topic}
         backlog = max(BACKLOG[self._output] // max(len(ends), 1), 1)
-        starts = {p: max(look.firsts[self.topic, p], end - backlog) for p, end in ends.items()}
+        starts = {p: max(look.starts[p], end - backlog) for p, end in ends.items()}
         if new := starts.keys() - self._positions.keys():
-            self._consumer.incremental_assign([self._place(p, starts[p]) for p in new])
+            self._consumer.incremental_assign([place(p, starts[p]) for p in new])
             self._positions |= {p: starts[p] for p in new}
         late = bool(self._goals) and time.monotonic() - self._goals_set > CATCH_UP_SECONDS
         # A skipped alert would leave its incident open for good.
@@ -97,7 +98,8 @@ class Tail:
     def _fetch(self) -> list[bytes | None]:
         payloads = []
         for record in self._consumer.consume(BACKLOG[self._output] // _BATCHES_PER_BACKLOG, 0):
-            partition, offset = record.partition() or 0, record.offset() or 0
+            partition = partition_name(self.topic, record.partition() or 0)
+            offset = record.offset() or 0
             if (error := record.error()) is None:
                 payloads.append(record.value())
                 self._positions[partition], self.fault = offset + 1, ""
@@ -105,19 +107,16 @@ class Tail:
             elif error.code() == KafkaError._PARTITION_EOF:
                 self._positions[partition], self.fault = offset, ""
                 self._goals.pop(partition, None)
-            else:
+            elif error.code() != KafkaError.GROUP_AUTHORIZATION_FAILED:  # It needs no group.
                 self.fault = error.name()
         self._goals = {p: end for p, end in self._goals.items() if end > self._positions[p]}
         self.is_behind &= bool(self._goals)
         return payloads
 
-    def _skip_to(self, starts: dict[int, int]) -> None:
+    def _skip_to(self, starts: Offsets) -> None:
         for partition, start in starts.items():
             if (excess := start - self._positions[partition]) > 0:
-                self._consumer.incremental_unassign([self._place(partition, start)])
-                self._consumer.incremental_assign([self._place(partition, start)])
+                self._consumer.incremental_unassign([place(partition, start)])
+                self._consumer.incremental_assign([place(partition, start)])
                 self._positions[partition] = start
                 self.skipped += excess
-
-    def _place(self, partition: int, offset: int) -> TopicPartition:
-        return TopicPartition(self.topic, partition, offset)

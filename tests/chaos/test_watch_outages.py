@@ -1,13 +1,21 @@
 """The live page on a broker that needs SCRAM over TLS, and through each kind of outage."""
 
+import json
 import signal
 
 import pytest
+from confluent_kafka.admin import (
+    AclBinding,
+    AclOperation,
+    AclPermissionType,
+    ResourcePatternType,
+    ResourceType,
+)
 from playwright.sync_api import expect
 
 from densiflow.jobs.kafka.broker import Broker
 from tests.kit.registry import StandInRegistry
-from tests.kit.secured import MARK, secured_broker
+from tests.kit.secured import MARK, grant, secured_broker
 from tests.reports.browsing import chromium, fact, new_tab
 from tests.reports.made import hosts, incident
 from tests.reports.topics import Topics
@@ -19,13 +27,27 @@ def tab():
         yield tab
 
 
-def test_a_job_is_watched_in_avro_over_tls_and_sasl(tab, tmp_path):
-    with secured_broker(tmp_path) as kafka, StandInRegistry() as registry:
+def rights_to_watch(job):
+    rights = [(ResourceType.TOPIC, name, AclOperation.READ) for name in job.output.topics.values()]
+    rights += [(ResourceType.TOPIC, name, AclOperation.DESCRIBE) for name in job.input.topics]
+    rights.append((ResourceType.GROUP, f"densiflow-{job.name}", AclOperation.DESCRIBE))
+    literal, allow = ResourcePatternType.LITERAL, AclPermissionType.ALLOW
+    return [
+        AclBinding(kind, name, literal, "User:job", "*", operation, allow)
+        for kind, name, operation in rights
+    ]
+
+
+def test_a_job_is_watched_in_avro_over_tls_and_sasl_with_the_manuals_rights(tab, tmp_path):
+    with secured_broker(tmp_path) as secured, StandInRegistry() as registry:
         outputs = "alerts", "scores", "snapshots"
-        topics = Topics(kafka, tmp_path, "secured", "density", *outputs, registry=registry)
+        topics = Topics(secured.admin, tmp_path, "secured", "density", *outputs, registry=registry)
         topics.write(hosts())
         topics.feed(10)
         topics.commit(4)
+        grant(topics.cluster, rights_to_watch(topics.job))
+        job = json.loads(topics.file.read_text())
+        topics.file.write_text(json.dumps(job | {"kafka": secured.scram}))
         with topics.watched() as (url, _):
             tab.goto(url)
             expect(fact(tab, "Values read")).to_have_text("7,200")

@@ -3,7 +3,7 @@
 from densiflow.reports.live.lookout import Look
 from densiflow.reports.live.progress import Progress
 
-IN, OUT = ("in", 0), ("out", 0)
+IN, OUT = "in:0", "out:0"
 
 
 def states(looks, last_message=None, checkpoint_seconds=5, from_earliest=True, fault=""):
@@ -11,7 +11,7 @@ def states(looks, last_message=None, checkpoint_seconds=5, from_earliest=True, f
     progress, names = Progress(checkpoint_seconds, from_earliest), []
     for turn, (end, committed, written) in enumerate(looks):
         places = {} if committed is None else {IN: committed}
-        progress.see(Look({IN: 0, OUT: 0}, {IN: end}, {OUT: written}, places, fault), 10 * turn)
+        progress.see(Look({IN: 0, OUT: 0}, {OUT: written}, {IN: end}, places, fault), 10 * turn)
         names.append(progress.state(10 * turn, last_message).name)
     return names, progress.lag
 

@@ -86,7 +86,7 @@ def test_a_partition_that_is_added_is_read(make_topics, broker):
         admin = AdminClient({"bootstrap.servers": broker.address})
         (added,) = admin.create_partitions([NewPartitions(topics.job.output.scores, 2)]).values()
         added.result()
-        polled_until(follower, lambda _: (topics.job.output.scores, 1) in follower._look.firsts)
+        polled_until(follower, lambda _: f"{topics.job.output.scores}:1" in follower._look.starts)
         topics.write([score("new")], partition=1)
         assert polled_until(follower, has_streams(2)).page.ranking.items[1].stream == "new"
 

@@ -33,7 +33,7 @@ class Topics:
             job["schema_registry"], output["format"] = {"url": registry.url}, "avro"
         self.file.write_text(json.dumps(job))
         self.job = load_job(self.file)
-        self.cluster = Cluster(self.job.kafka)
+        self.cluster = Cluster.of(self.job)
 
     def write(self, messages, **settings):
         output, encoder = Output(), Encoder(self.job)
@@ -55,9 +55,8 @@ class Topics:
 
     def commit(self, offset):
         """As the job does at a checkpoint."""
-        group = {"group.id": f"densiflow-{self.job.name}"}
         places = [TopicPartition(topic, 0, offset) for topic in self.inputs]
-        with closing(self.cluster.consumer(**group)) as consumer:
+        with closing(self.cluster.consumer()) as consumer:
             consumer.commit(offsets=places, asynchronous=False)
 
     def follower(self):
@@ -76,7 +75,8 @@ class Topics:
             finally:
                 process.send_signal(signal.SIGCONT)
                 process.send_signal(signal.SIGTERM)
-            assert (process.wait(60), process.stderr.read()) == (0, "")
+                ending = process.stderr.read(), process.wait(60)
+                assert ending == ("", 0), ending
 
 
 def polled_until(follower, condition):
