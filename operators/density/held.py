@@ -10,8 +10,8 @@ from densiflow.schemas.decoded import DECODED_VALUES, Decoded
 
 # With this many values a stream, moving its model costs about as much as scoring them.
 VALUES_PER_STREAM = 32
-# Bounds the memory that they take when they are scored.
-MOST_ROWS = 250_000
+# Bounds the memory that they and their scores take, here and in the JVM.
+MOST_ROWS = 125_000
 
 
 class HeldBlocks:

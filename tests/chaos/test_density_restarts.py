@@ -1,6 +1,12 @@
 """The density job's stops, refusals and timers on real Flink."""
 
+import numpy as np
+
+from densiflow.estimators import Monitor
+from densiflow.estimators.monitor.settings import MonitorSettings
 from densiflow.jobs.embedded import processes
+from densiflow.operators.density.step import DensityStep
+from densiflow.operators.state.saved_models import Saved
 from tests.kit.cases import interrupt
 from tests.kit.density_case import DensityCase
 from tests.kit.malformed import GOOD
@@ -68,3 +74,22 @@ def test_a_backfill_with_no_cache_answers_every_record(make_case):
     with case.run() as run:
         assert run.process.wait(300) == 0, run.said
     case.assert_as_undisturbed()
+
+
+def test_mature_streams_at_twice_the_cache_are_answered_through_a_kill(make_case, tmp_path):
+    """Their models are 200 MB in one shard, far more than one message to the JVM should hold."""
+    streams, monitor = 5000, Monitor()
+    monitor.score_then_learn(np.random.default_rng(0).lognormal(size=2000))
+    saved = Saved("density", columns={"value": ["timing.ms"]})
+    step, shard = DensityStep(MonitorSettings(), ["timing.ms"], None, 0), saved.shard({})
+    step.adopt(shard, ((f"host-{n}", monitor) for n in range(streams)))
+    (tmp_path / "models").write_bytes(saved.packed(shard))
+    case = make_case(DensityCase, shards=1, cache_mb=125, load_model=str(tmp_path / "models"))
+    case.streams = streams
+    case.change(output=case.topics("scores", "dead_letters"))
+    for _ in range(2):
+        case.feed(20 * streams)
+        with case.run() as run:
+            case.wait_for_answers(run)
+    case.assert_answered_once()
+    assert {score["status"] for score in case.read("scores")} == {"ok"}

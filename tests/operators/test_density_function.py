@@ -139,7 +139,10 @@ class Keyed:
         self._current = current
 
     def __getattr__(self, name):
-        return getattr(self._current(), name)
+        return lambda *arguments: getattr(self._current(), name)(*arguments)
+
+    def get_internal_state(self):
+        return SimpleNamespace(commit=lambda: None)
 
 
 class Idle:
