@@ -5,22 +5,38 @@ from pathlib import Path
 
 from threadpoolctl import threadpool_limits
 
-from benchmarks.fusion import ablation, accuracy, drift, paper, speed, streams
+from benchmarks.fusion import (
+    ablation,
+    accuracy,
+    drift,
+    estimate,
+    mix,
+    paper,
+    speed,
+    stationary,
+    streams,
+)
 from benchmarks.fusion.measure import Options
 
 SUITES = {
     suite.__name__: suite
     for suite in (
+        stationary.stationary,
         accuracy.real,
         accuracy.synthetic,
         accuracy.weights,
         accuracy.rare,
         accuracy.late,
+        mix.mix,
+        mix.tilt,
+        estimate.ranges,
+        stationary.stability,
         drift.alarms,
         drift.changes,
         speed.speed,
         speed.growth,
         paper.table,
+        paper.authors,
         paper.sensitivity,
         ablation.ablation,
     )
@@ -41,6 +57,7 @@ def main() -> None:
     add("--seeds", type=int, default=3)
     add("--rows", type=int, default=streams.ROWS, help="rows taken from each data set")
     add("--only", action="append", default=[], metavar="STREAM", help="may be repeated")
+    add("--no-peers", dest="peers", action="store_false", help="leave out the stream baselines")
     arguments = vars(parser.parse_args())
     suites, options = arguments.pop("suites") or list(SUITES), Options(**arguments)
     if unknown := [name for name in suites if name not in SUITES]:

@@ -12,36 +12,38 @@ from sklearn.metrics import average_precision_score
 from benchmarks.fusion import streams
 from benchmarks.fusion.measure import BIASES, Options, accuracy, heading, row, run
 from densiflow.estimators.fusion.drift import alarms
-from densiflow.estimators.fusion.inputs import averages as levels
-from densiflow.estimators.fusion.inputs import window
-from densiflow.estimators.fusion.voters import blend, metric, stack
+from densiflow.estimators.fusion.inputs import averages, window
+from densiflow.estimators.fusion.voters.long_memory import LongMemory
+from densiflow.estimators.fusion.voters.metric import Metric
+from densiflow.estimators.fusion.voters.stack import Stack, Voter
 
 
-def _silence(voter: int) -> AbstractContextManager:
-    """The voter gives every class the same vote, which moves no probability."""
-    combine = stack.Stack.combine
+def _silence(voter: Voter) -> AbstractContextManager:
+    """The voter gives every class the same score, which moves no probability."""
+    combine = Stack.combine
 
-    def without(self, votes, lessons, weights):
-        votes[voter] = 1 / votes.shape[2]
-        return combine(self, votes, lessons, weights)
+    def without(self, scores, *rest):
+        scores[voter] = 0
+        return combine(self, scores, *rest)
 
-    return patch.object(stack.Stack, "combine", without)
+    return patch.object(Stack, "combine", without)
 
 
 def _fixed_trust() -> AbstractContextManager:
-    combine = stack.Stack.combine
-    return patch.object(stack.Stack, "combine", lambda *args: combine(*args[:3], 0 * args[3]))
+    combine = Stack.combine
+    return patch.object(Stack, "combine", lambda *args: combine(*args[:3], 0 * args[3], args[4]))
 
 
 _WITHOUT: dict[str, Callable[[], AbstractContextManager]] = {
     "nothing": nullcontext,
-    "the leaves' latest labels": partial(_silence, blend.LATEST),
-    "the leaves as grown": partial(_silence, blend.GROWN),
-    "neighbours": partial(_silence, blend.NEIGHBOURS),
-    "chains": partial(_silence, blend.PROPAGATION),
-    "logistic regression": partial(_silence, blend.LOGISTIC),
-    "the learned metric": partial(patch.object, metric.Metric, "learn", lambda *_: None),
-    "departures from levels": partial(patch.object, levels, "_LEAST_GAIN", 2.0),
+    "the long memory": partial(patch.object, LongMemory, "learn", lambda *_: None),
+    "the leaves' latest labels": partial(_silence, Voter.LATEST_LEAVES),
+    "the leaves as grown": partial(_silence, Voter.GROWN_LEAVES),
+    "neighbours": partial(_silence, Voter.NEIGHBOURS),
+    "label propagation": partial(_silence, Voter.PROPAGATION),
+    "logistic regression": partial(_silence, Voter.LOGISTIC),
+    "the learned metric": partial(patch.object, Metric, "learn", lambda *_: None),
+    "residuals": partial(patch.object, averages, "_LEAST_GAIN", 2.0),
     "the learned trust": _fixed_trust,
     "class reserves": partial(patch.object, window, "_RESERVED_SHARE", 0.0),
     "dropping outdated rows": partial(patch.object, alarms, "older_rows_mislead", lambda *_: False),

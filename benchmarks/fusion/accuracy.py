@@ -7,63 +7,34 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import average_precision_score
 
 from benchmarks.fusion import streams
-from benchmarks.fusion.baselines import BASELINES, baseline
+from benchmarks.fusion.baselines import baseline
 from benchmarks.fusion.measure import (
     BIASES,
     Options,
     accuracy,
     baseline_accuracies,
     heading,
-    right,
     row,
     run,
 )
-from benchmarks.fusion.streams import Stream
-from densiflow.estimators.fusion.results import Replay
 
 SYNTHETIC = ("SynRBF@0.002", "SynRBF@0.003")
-_ESTIMATED_ROWS = 5000
 _LATE_ROWS = 5000
 _RARE_CLASSES = {"covertype": 2, "shuttle": 3}
 
 
-def _estimate_error(stream: Stream, replay: Replay) -> float:
-    """The mean gap, in points, between each status's estimate and the last 5,000 rows' accuracy."""
-    rows, hits = np.flatnonzero(~stream.is_source), right(stream, replay.labels)
-    answered = np.array([label is not None for label in replay.labels])
-    gaps = [
-        status.estimated_target_accuracy
-        - hits[answered & (rows <= status.row) & (rows > status.row - _ESTIMATED_ROWS)].mean()
-        for status in replay.statuses
-    ]
-    return float(100 * np.abs(gaps).mean())
-
-
 def _compare(names: list[str], options: Options) -> None:
-    columns = "default", "unweighted", *BASELINES, "least lead", "estimate's error"
+    columns = "default", *options.baselines
     heading(f"Accuracy, mean of {options.seeds} split seeds", "stream", "bias", *columns)
     means = {bias: [] for bias in BIASES}
     for bias, name in product(BIASES, names):
-        runs = []
-        for seed in range(options.seeds):
-            stream = streams.split(options.load(name), bias, seed)
-            replay, others = run(stream), baseline_accuracies(stream, options)
-            ours = accuracy(stream, replay.labels)
-            unweighted = accuracy(stream, run(stream, weighting=False).labels)
-            runs.append(
-                [ours, unweighted, *others, ours - max(others), _estimate_error(stream, replay)]
-            )
+        splits = (streams.split(options.load(name), bias, seed) for seed in range(options.seeds))
+        runs = [[accuracy(s, run(s).labels), *baseline_accuracies(s, options)] for s in splits]
         means[bias] += runs
-        row(name, bias, *_summary(runs))
+        row(name, bias, *np.mean(runs, axis=0).tolist())
     for bias in BIASES:
-        row("**mean**", bias, *_summary(means[bias]))
-    row("**mean**", "both", *_summary(means["hard"] + means["mild"]))
-
-
-def _summary(runs: list[list[float]]) -> list[float]:
-    summary = np.mean(runs, axis=0)
-    summary[-2] = np.min(runs, axis=0)[-2]
-    return summary.tolist()
+        row("**mean**", bias, *np.mean(means[bias], axis=0).tolist())
+    row("**mean**", "both", *np.mean(means["hard"] + means["mild"], axis=0).tolist())
 
 
 def real(options: Options) -> None:
@@ -95,7 +66,7 @@ def weights(options: Options) -> None:
 
 def rare(options: Options) -> None:
     """Average precision with 0.5% positives."""
-    heading("Average precision", "stream", "source's positives", "default", *BASELINES)
+    heading("Average precision", "stream", "source's positives", "default", *options.baselines)
     for name, oversampling in product(["clusters", *options.present(_RARE_CLASSES)], (1, 10)):
         runs = []
         for seed in range(options.seeds):
@@ -103,14 +74,14 @@ def rare(options: Options) -> None:
             stream = streams.rare(data, _RARE_CLASSES.get(name, 1), oversampling, seed)
             replay = run(stream)
             scores = [replay.probabilities[:, replay.classes.index(1)]]
-            scores += [baseline(other, stream, options.cache)[:, 1] for other in BASELINES]
+            scores += [baseline(peer, stream, options.cache)[:, 1] for peer in options.baselines]
             runs.append([average_precision_score(stream.truth, s[stream.scored]) for s in scores])
         row(name, f"{0.5 * oversampling:g}%", *np.mean(runs, axis=0).tolist(), digits=3)
 
 
 def late(options: Options) -> None:
     """Every label comes 5,000 rows after its row happened (mild bias)."""
-    heading("Labels 5,000 rows late", "stream", "default", *BASELINES, "lead")
+    heading("Labels 5,000 rows late", "stream", "default", *options.baselines)
     names = options.present(streams.REAL[:-1]) or options.present(SYNTHETIC)
     table = []
     for name in names:
@@ -121,6 +92,6 @@ def late(options: Options) -> None:
                 [accuracy(stream, run(stream).labels), *baseline_accuracies(stream, options)]
             )
         table.append(np.mean(runs, axis=0).tolist())
-        row(name, *table[-1], table[-1][0] - max(table[-1][1:]))
+        row(name, *table[-1])
     means = np.mean(table, axis=0).tolist()
-    row("**mean**", *means, means[0] - max(means[1:]))
+    row("**mean**", *means)

@@ -35,10 +35,10 @@ def alarms(options: Options) -> None:
     """Drift events per 10,000 rows of streams that do not drift."""
     heading("False alarms", "stream", "rows", "per 10,000 rows")
     wandering = {
-        f"Gaussian, {features} features, autocorrelated at 0.95": partial(
-            streams.gaussians, features, correlation=0.95
+        f"Gaussian, {features} features, autocorrelated at {correlation}": partial(
+            streams.gaussians, features, correlation=correlation
         )
-        for features in (2, 10)
+        for features, correlation in ((10, 0.95), (2, 0.999), (10, 0.999))
     }
     for name, make in (_still(options) | wandering).items():
         events = [e for seed in range(options.seeds) for e in run(make(seed, _STILL_ROWS)).events]

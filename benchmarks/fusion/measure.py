@@ -21,6 +21,11 @@ class Options(NamedTuple):
     seeds: int
     rows: int
     only: list[str]
+    peers: bool = True
+
+    @property
+    def baselines(self) -> list[str]:
+        return list(BASELINES) if self.peers else []
 
     def load(self, name: str) -> Labeled:
         """A data set from the data folder, or a generated one such as `SynRBF@0.002`."""
@@ -52,7 +57,7 @@ def run(stream: Stream, **settings: object) -> Replay:
 
 
 def baseline_accuracies(stream: Stream, options: Options) -> list[float]:
-    answers = (baseline(name, stream, options.cache) for name in BASELINES)
+    answers = (baseline(name, stream, options.cache) for name in options.baselines)
     return [accuracy(stream, said.argmax(axis=1).tolist()) for said in answers]
 
 

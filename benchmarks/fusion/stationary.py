@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from functools import partial
+from itertools import product
 from typing import NamedTuple
 
 import numpy as np
@@ -97,3 +98,28 @@ def stationary(options: Options) -> None:
         kind = [scores for key, scores in means.items() if key[2] == measure]
         lead = np.mean([min(scores[:2]) - max(scores[2:]) for scores in kind])
         row("**mean**", "", measure, *np.mean(kind, axis=0).tolist(), float(lead))
+
+
+def _flagged(task: Task, seed: int, order: np.ndarray, whole: bool) -> set[int]:
+    fusion, X = Fusion(seed=seed, threshold=0.1), task.target[0][order]
+    if whole:
+        fusion.fit(*task.source, X)
+    else:
+        fusion.learn_source(*task.source)
+    labels = fusion.predict(X) if whole else fusion.classify_target(X)
+    return set(order[np.array(labels) == 1].tolist())
+
+
+def stability(options: Options) -> None:
+    """How many of the rows over 0.1 stay there in another order, and under another seed."""
+    heading("The same flagged rows, in %", "data", "way", "rows", "another order", "another seed")
+    for task, whole in product(
+        filter(lambda t: t.rare, tasks(options, 0, (10_000,))), (False, True)
+    ):
+        plain = np.arange(len(task.target[1]))
+        first = _flagged(task, 0, plain, whole)
+        reordered = _flagged(task, 0, np.random.default_rng(0).permutation(plain), whole)
+        kept = [
+            100 * len(first & s) / len(first) for s in (reordered, _flagged(task, 1, plain, whole))
+        ]
+        row(task.name, "`fit`" if whole else "stream", len(first), *kept)

@@ -124,12 +124,17 @@ def payments(seed: int, rows: int) -> Labeled:
 
 
 def rare(
-    data: Labeled, positive: int, oversampling: float, seed: int, rows: int = 60_000
+    data: Labeled,
+    positive: int,
+    oversampling: float,
+    seed: int,
+    rows: int = 60_000,
+    rate: float = 0.005,
 ) -> Stream:
-    """Rows drawn so that 0.5% of the target is of class `positive`, and more of the source."""
+    """Rows drawn so that `rate` of the target is of class `positive`, and more of the source."""
     rng = np.random.default_rng(seed)
     is_source = rng.random(rows) < 0.1
-    y = rng.random(rows) < np.where(is_source, 0.005 * oversampling, 0.005)
+    y = rng.random(rows) < np.where(is_source, rate * oversampling, rate)
     chosen = np.empty(rows, np.int64)
     for label in False, True:
         pool = rng.permutation(np.flatnonzero((data[1] == positive) == label))

@@ -21,9 +21,9 @@ class Purpose(IntEnum):
     """Each use of chance has its own generator."""
 
     RATIO = 1
-    VOTERS = 2
+    FORESTS = 2
     LONG_MEMORY = 3
-    SHUFFLE = 4
+    LOGISTIC = 4
 
 
 class Context(Struct):
@@ -56,9 +56,11 @@ class Context(Struct):
     def target_kept(self) -> int:
         return max(self.settings.target_rows, TARGET_HISTORY)
 
-    def random(self, purpose: Purpose) -> np.random.Generator:
-        """A generator fixed by the seed and the count, so that none has to be stored."""
-        return np.random.default_rng((self.settings.seed, self.count, purpose))
+    def random(self, purpose: Purpose, at: int | None = None) -> np.random.Generator:
+        """A generator fixed by the seed and a count, now or `at`, so that none has to be stored."""
+        return np.random.default_rng(
+            (self.settings.seed, self.count if at is None else at, purpose)
+        )
 
     def check_stored(self) -> None:
         require(0 <= self.trained_at <= self.count, "its counts disagree")

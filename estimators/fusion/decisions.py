@@ -13,8 +13,8 @@ from densiflow.estimators.fusion.settings import FusionSettings
 # Rows that tie at a review budget's threshold stay under it, in single precision too.
 _ABOVE_TIES = 1 + 1e-6
 # A refit is due when the target's outcomes have grown by this share, or after this many rows.
-_GROWTH = 0.25
-_MOST_ROWS_BETWEEN = 2500
+_GROWTH = 0.35
+_MOST_ROWS_BETWEEN = 4000
 
 
 class Decisions(Struct, frozen=True):
@@ -32,8 +32,14 @@ class Decisions(Struct, frozen=True):
         return context.count - self.fitted_at >= min(_GROWTH * len(target), _MOST_ROWS_BETWEEN)
 
     def refitted(
-        self, source: Outcomes, target: Outcomes, classes: list[Label], context: Context
+        self,
+        source: Outcomes,
+        target: Outcomes,
+        classes: list[Label],
+        context: Context,
+        mix: ClassMix | None = None,
     ) -> "Decisions":
+        """`mix` is the target's, if that is already settled."""
         labels = source.labels if len(source) > len(context.source) else context.source.labels
         # Half a row of each class, so that one which has left the windows keeps a share.
         counts = np.bincount(labels, minlength=context.classes) + 0.5
@@ -41,7 +47,10 @@ class Decisions(Struct, frozen=True):
         # In a tie, the class that came later.
         rarest = len(shares) - 1 - int(shares[::-1].argmin()) if len(shares) > 1 else None
         positive = _positive(rarest, classes, context)
-        mix = fit_mix(self.mix, shares, source, target, positive, context)
+        if mix is None or len(mix.source) < context.classes:
+            mix = fit_mix(self.mix, shares, source, target, positive, context)
+        else:
+            mix = mix.carried_over(target)
         threshold, budget = 0.5, context.settings.review_share
         recent = target if budget and budget * len(target) >= 1 else source
         if budget and positive is not None and len(recent):

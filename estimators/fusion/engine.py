@@ -10,10 +10,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from densiflow.estimators.fusion.arrays import Flags, Floats, Ints, one_thread
-from densiflow.estimators.fusion.context import RUN_ROWS, Purpose
+from densiflow.estimators.fusion.context import RUN_ROWS
 from densiflow.estimators.fusion.decisions import decision_settings
-from densiflow.estimators.fusion.drift.alarms import alarm_level
-from densiflow.estimators.fusion.drift.categories import new_categories
 from densiflow.estimators.fusion.inputs.labels import UNLABELED
 from densiflow.estimators.fusion.inputs.space import Space
 from densiflow.estimators.fusion.inputs.window import Window, find, fingerprints
@@ -41,7 +39,7 @@ def rows_until_first_model(is_source: Flags, count: int, labeled: int) -> int | 
     return int(enough.argmax()) + 1 if enough.any() else None
 
 
-class _Said(NamedTuple):
+class Said(NamedTuple):
     """What the user is told of some rows."""
 
     probabilities: Floats
@@ -87,7 +85,7 @@ class Engine:
             stop, check = self._next_stop(values, is_source, known, start)
             run = slice(start, stop)
             # Copies, since views would keep the whole of a large batch alive.
-            said, weights[run] = self._take(
+            said, weights[run] = self.take(
                 values[run].copy(), labels[run].copy(), times[run].copy()
             )
             probabilities[run, : context.classes], chosen[run], _ = said
@@ -102,38 +100,8 @@ class Engine:
         if len(context.category_names) > _NAMES_PER_FEATURE * len(context.columns.categorical):
             self.settled()
         is_target = ~is_source
-        said = _Said(probabilities.compress(is_target, axis=0), chosen[is_target], reasons)
+        said = Said(probabilities.compress(is_target, axis=0), chosen[is_target], reasons)
         return self._result(said, known[is_target], weights[is_source], events, statuses)
-
-    def fit(self, values: Floats, labels: Ints, target: Floats) -> list[Event]:
-        """Learn a whole source, for a target of which these rows are a sample."""
-        state, context = self.state, self.state.context
-        self._settle()
-        rng = context.random(Purpose.SHUFFLE)
-        order, target = rng.permutation(len(labels)), rng.permutation(target)
-        if len(target):
-            context.target = Window.unlabeled(target[-context.target_kept :].copy(), context.count)
-        self.replay(values[order], labels[order], None)
-        if not context.classes:
-            return []
-        self._settle()
-        findings = list(new_categories(context, alarm_level(context)).values())
-        with one_thread():
-            findings.append(self._train(final=True))
-            runs = [self._ensemble.predict(run, context) for run in _runs(target)]
-            if runs:
-                arrivals, none = (
-                    np.full(len(target), context.count),
-                    np.full(len(target), UNLABELED),
-                )
-                said = np.concatenate([run.probabilities for run in runs], dtype=np.float32)
-                state.target_outcomes = Outcomes(said, none, arrivals)
-            state.refit_decisions()
-        if runs:
-            state.confidences = np.empty((0, 2), np.float32)
-            for run in runs:
-                state.note_confidences(self._decide(run)[1])
-        return [finding.at(max(len(labels) - 1, 0)) for finding in findings]
 
     def answer(self, values: Floats) -> Replay:
         """Each row on its own, changing nothing."""
@@ -145,17 +113,21 @@ class Engine:
             trial._review(check=True)
             return trial.answer(values)
         else:
-            runs = [self._ensemble.predict(run, context) for run in _runs(values)]
-            parts = [self._explained(self._decide(run)[0], run, slice(None)) for run in runs]
-            said = _Said(
+            parts = [self.say(self.predict(run), explained=slice(None)) for run in _runs(values)]
+            said = Said(
                 np.concatenate([part.probabilities for part in parts]),
                 np.concatenate([part.chosen for part in parts]),
                 [reasons for part in parts for reasons in part.reasons],
             )
         return self._result(said, np.full(len(values), context.classes), np.empty(0), [], [])
 
+    def predict(self, values: Floats) -> Answers:
+        """What the ensemble makes of rows, changing nothing. It must be ready."""
+        runs = [self._ensemble.predict(run, self.state.context) for run in _runs(values)]
+        return runs[0] if len(runs) == 1 else Answers(*map(np.concatenate, zip(*runs, strict=True)))
+
     def retract(self, values: Floats, labels: Ints) -> int:
-        self._settle()
+        self.settle()
         source, wanted = self.state.context.source, fingerprints(values, labels)
         held, found = find(fingerprints(source.values, source.labels), wanted)
         # A row that came since the last training is only in the window.
@@ -169,7 +141,7 @@ class Engine:
         return int(found.sum())
 
     def retune(self, settings: FusionSettings) -> None:
-        self._settle()
+        self.settle()
         before, self.state.context.settings = self.state.context.settings, settings
         if self.ready and decision_settings(before) != decision_settings(settings):
             with one_thread():
@@ -182,7 +154,7 @@ class Engine:
         return np.concatenate([ratio.weights(run) for run in _runs(values)])
 
     def status(self, row: int, features: bool = True) -> Status:
-        self._settle()
+        self.settle()
         with one_thread():
             return measure(
                 row, self.state, self.weights(self.state.context.source.values), features
@@ -190,12 +162,12 @@ class Engine:
 
     def settled(self) -> State:
         """The state with every row in its window, and the names of only the categories there."""
-        self._settle()
+        self.settle()
         self.state.drop_unused_names()
         return self.state
 
     def _result(
-        self, said: _Said, known: Ints, weights: Floats, events: list[Event], statuses: list[Status]
+        self, said: Said, known: Ints, weights: Floats, events: list[Event], statuses: list[Status]
     ) -> Replay:
         classes = list(self.state.classes)
         labels = [None if k == UNLABELED else classes[k] for k in said.chosen.tolist()]
@@ -224,7 +196,7 @@ class Engine:
             rows = rows_until_first_model(is_source[run], context.count, context.new_source)
         return (stop, False) if rows is None else (start + rows, True)
 
-    def _take(self, values: Floats, labels: Ints, times: Floats) -> tuple[_Said, Floats]:
+    def take(self, values: Floats, labels: Ints, times: Floats) -> tuple[Said, Floats]:
         """Answer and remember one run. Also gives its weights, which are 1 on target rows."""
         context, rows = self.state.context, len(values)
         weights, arrivals = np.ones(rows), np.arange(context.count, context.count + rows)
@@ -232,53 +204,48 @@ class Engine:
             weights[labeled] = self.weights(values[labeled])
         if self.ready:
             answers = self._ensemble.answer(values, labels, times, weights, context)
-            said, confidences = self._decide(answers)
-            said = self._explained(said, answers, slice(len(labeled), None))
-            predicted = answers.probabilities.argmax(axis=1)
-            made = answers.probabilities, predicted, answers.support[np.arange(rows), predicted]
+            said = self.say(answers, explained=slice(len(labeled), None))
+            # Source rows are judged under their own mix of classes, by the most probable.
+            predicted, probabilities = said.chosen.copy(), said.probabilities.copy()
+            probabilities[labeled] = answers.probabilities[labeled]
+            predicted[labeled] = probabilities[labeled].argmax(axis=1)
+            confidences, own = answers.confidences(probabilities, predicted), answers[0]
         else:
             said = self._unanswered(rows, rows - len(labeled))
-            made, confidences = (np.empty((rows, 0)), said.chosen, np.zeros(rows)), np.empty((0, 2))
-        self._unsettled.append(Answered(values, labels, times, arrivals, *made, confidences))
+            predicted, confidences, own = said.chosen, np.zeros((rows, 2)), np.empty((rows, 0))
+        window = Window(values, labels, times, arrivals, predicted, confidences)
+        self._unsettled.append(Answered(window, own))
         context.count += rows
         context.new_source += len(labeled)
         return said, weights
 
-    def _unanswered(self, rows: int, target_rows: int) -> _Said:
+    def _unanswered(self, rows: int, target_rows: int) -> Said:
         probabilities = np.zeros((rows, self.state.context.classes))
-        return _Said(probabilities, np.full(rows, UNLABELED), [[] for _ in range(target_rows)])
+        return Said(probabilities, np.full(rows, UNLABELED), [[] for _ in range(target_rows)])
 
-    def _decide(self, answers: Answers) -> tuple[_Said, Floats]:
-        """Also gives each row's probability and support for its label."""
-        state = self.state
-        probabilities = state.decisions.mix.correct(answers.probabilities)
-        chosen = state.decisions.choose(probabilities, state.classes, state.context)
-        confidences = np.empty((len(chosen), 2))
-        rows = np.arange(len(chosen))
-        confidences[:, 0] = probabilities[rows, chosen]
-        confidences[:, 1] = answers.support[rows, chosen]
-        return _Said(probabilities, chosen, []), confidences
-
-    def _explained(self, said: _Said, answers: Answers, rows: slice) -> _Said:
+    def say(self, answers: Answers, explained: slice) -> Said:
         state, context = self.state, self.state.context
+        probabilities = state.decisions.mix.correct(answers.probabilities)
+        chosen = state.decisions.choose(probabilities, state.classes, context)
         if not context.settings.reasons:
-            return said
+            return Said(probabilities, chosen, [])
 
         def reconsider(inputs: Floats) -> Floats:
             parts = [self._ensemble.reconsider(run, context) for run in _runs(inputs)]
             return state.decisions.mix.correct(np.concatenate(parts))
 
-        inputs, chosen = answers.inputs[rows], said.chosen[rows]
-        return said._replace(reasons=explain(inputs, chosen, state.typical, reconsider, context))
+        inputs = answers.inputs[explained]
+        reasons = explain(inputs, chosen[explained], state.typical, reconsider, context)
+        return Said(probabilities, chosen, reasons)
 
-    def _settle(self) -> None:
+    def settle(self) -> None:
         if self._unsettled:
             self.state.add(self._unsettled)
             self._unsettled = []
 
     def _review(self, check: bool) -> list[Finding]:
         """What is done between runs: trim the windows, test for drift, retrain."""
-        self._settle()
+        self.settle()
         state, context = self.state, self.state.context
         if context.count % RUN_ROWS == 0:
             self._trigger.trim(context)
@@ -292,12 +259,12 @@ class Engine:
         refit = (retrain or self.ready) and state.decisions.is_due(state.target_outcomes, context)
         if retrain or refit:
             with one_thread():
-                findings += [self._train()] if retrain else []
+                findings += [self.train()] if retrain else []
                 if refit:
                     state.refit_decisions()
         return findings
 
-    def _train(self, final: bool = False) -> Finding:
+    def train(self, final: bool = False) -> Finding:
         started = time.perf_counter()
         state, context = self.state, self.state.context
         fresh = context.source[context.source.arrivals >= context.trained_at]

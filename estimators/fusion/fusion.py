@@ -6,9 +6,10 @@ from typing import Any
 import numpy as np
 
 from densiflow.estimators.fusion.arrays import Flags, Floats
+from densiflow.estimators.fusion.batch import fit_whole, shuffled
 from densiflow.estimators.fusion.engine import Engine, rows_until_first_model
 from densiflow.estimators.fusion.inputs.columns import Columns
-from densiflow.estimators.fusion.inputs.labels import number_labels
+from densiflow.estimators.fusion.inputs.labels import number_labels, renumber
 from densiflow.estimators.fusion.learners import check_learner
 from densiflow.estimators.fusion.results import Event, Label, Replay, Status
 from densiflow.estimators.fusion.rows import Rows
@@ -78,7 +79,7 @@ class Fusion:
 
     @property
     def classes(self) -> list[Label]:
-        """The labels seen, in the order of their first appearance."""
+        """The labels seen, in the order in which they were first learned."""
         return list(self._engine.state.classes) if self._engine else []
 
     @property
@@ -150,11 +151,14 @@ class Fusion:
         columns = engine.state.context.columns
         values, category_names = columns.read(X)
         sample, target_names = (values[:0], {}) if target is None else columns.read(target)
-        labels, classes = number_labels(y, np.ones(len(values), bool), engine.state.classes)
+        known = engine.state.classes
+        labels, classes = number_labels(y, np.ones(len(values), bool), known)
         if len(values):
             self._engine = engine
+        order = shuffled(values)
+        labels, classes = renumber(labels[order], classes, len(known))
         _note(engine, classes, category_names | target_names)
-        return engine.fit(values, labels, sample)
+        return fit_whole(engine, values[order], labels, sample)
 
     def retract(self, X: Any, y: Any) -> int:
         """Take back source rows that were learned with these labels. Says how many were held.

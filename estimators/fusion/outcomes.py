@@ -34,10 +34,11 @@ class Outcomes(Struct, frozen=True):
     def join(cls, parts: Sequence["Outcomes"], classes: int) -> "Outcomes":
         """A class has no probability in the rows before its first."""
         labels = np.concatenate([part.labels for part in parts])
-        probabilities, start = np.zeros((len(labels), classes), np.float32), 0
+        probabilities, start = np.empty((len(labels), classes), np.float32), 0
         for part in parts:
             rows, width = part.probabilities.shape
             probabilities[start : start + rows, :width] = part.probabilities
+            probabilities[start : start + rows, width:] = 0
             start += rows
         return cls(probabilities, labels, np.concatenate([part.arrivals for part in parts]))
 

@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from typing import Any, NamedTuple, Protocol
 
+import numpy as np
+
 from densiflow.estimators.fusion.arrays import Flags, Floats, Ints
 from densiflow.estimators.fusion.context import Context
 from densiflow.estimators.fusion.inputs.space import Space
@@ -38,6 +40,13 @@ class Answers(NamedTuple):
     """Rows by classes: the votes of nearby labels, which thin out where the ensemble guesses."""
     inputs: Floats
     """The rows as the ensemble read them: their values, then any residuals of their numbers."""
+
+    def confidences(self, probabilities: Floats, predicted: Ints) -> Floats:
+        """Per row, the probability and the support of the predicted class."""
+        rows, confidences = np.arange(len(predicted)), np.empty((len(predicted), 2))
+        confidences[:, 0] = probabilities[rows, predicted]
+        confidences[:, 1] = self.support[rows, predicted]
+        return confidences
 
 
 class TrainingSet(NamedTuple):

@@ -129,6 +129,10 @@ class FusionSettings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_f
         """The target window's size."""
         return self.target_window or _PAPER_WINDOW
 
+    @property
+    def estimates_mix(self) -> bool:
+        return self.class_mix == "estimate" and self.estimator == "default"
+
     def fixed(self) -> dict[str, Any]:
         """The settings that cannot change under stored state."""
         return {

@@ -9,7 +9,7 @@ from msgspec import Struct
 from msgspec.structs import astuple, replace
 
 from densiflow.estimators.fusion import version1
-from densiflow.estimators.fusion.arrays import Flags, Floats, Ints, Singles
+from densiflow.estimators.fusion.arrays import Flags, Floats, Singles
 from densiflow.estimators.fusion.context import Context
 from densiflow.estimators.fusion.decisions import Decisions
 from densiflow.estimators.fusion.drift.alarms import AlarmTrigger
@@ -19,6 +19,7 @@ from densiflow.estimators.fusion.inputs.window import Window
 from densiflow.estimators.fusion.outcomes import Outcomes
 from densiflow.estimators.fusion.paper.score import ScoreTrigger
 from densiflow.estimators.fusion.paper.vote import Vote
+from densiflow.estimators.fusion.ratio.class_mix import ClassMix
 from densiflow.estimators.fusion.ratio.kliep import Ratio
 from densiflow.estimators.fusion.results import Label
 from densiflow.estimators.fusion.settings import MAX_CLASSES, FusionSettings
@@ -31,19 +32,11 @@ CONFIDENCE_ROWS = 4500
 
 
 class Answered(NamedTuple):
-    """A run of rows of both streams, and what was made of them."""
+    """A run of rows of both streams. A target row's prediction is the label that it was given."""
 
-    values: Floats
-    labels: Ints
-    times: Floats
-    arrivals: Ints
+    rows: Window
     probabilities: Floats
     """The ensemble's own. Before the first model they have no columns."""
-    predicted: Ints
-    support: Floats
-    """For the predicted class."""
-    confidences: Floats
-    """As in `State`."""
 
 
 class State(Struct):
@@ -54,7 +47,7 @@ class State(Struct):
     source_outcomes: Outcomes
     target_outcomes: Outcomes
     confidences: Annotated[Singles, Shape("rows", 2)]
-    """Per recent target row: the probability of the label that it was given, and its support."""
+    """Of more target rows than their window holds."""
     typical: Annotated[Floats, Shape("features")]
     """The row that reasons are measured against."""
     ratio: Ratio | None = None
@@ -101,9 +94,7 @@ class State(Struct):
     def add(self, runs: Sequence[Answered]) -> None:
         """The result is the same however the rows are split among calls."""
         context = self.context
-        rows = Window.join(
-            [Window(r.values, r.labels, r.times, r.arrivals, r.predicted, r.support) for r in runs]
-        )
+        rows = Window.join([run.rows for run in runs])
         source, target = rows[rows.labels != UNLABELED], rows[rows.labels == UNLABELED]
         if len(source):
             context.source = Window.join([context.source, source])
@@ -114,21 +105,21 @@ class State(Struct):
         if not runs:
             return
         said = Outcomes.join(
-            [Outcomes(cast(Singles, r.probabilities), r.labels, r.arrivals) for r in runs],
+            [Outcomes(cast(Singles, said), w.labels, w.arrivals) for w, said in runs],
             context.classes,
         )
         is_target = said.labels == UNLABELED
         self.source_outcomes = self.source_outcomes.then(said[~is_target])
         self.target_outcomes = self.target_outcomes.then(said[is_target])
-        self.note_confidences(np.concatenate([run.confidences for run in runs])[is_target])
+        self.note_confidences(target.confidences[target.predicted != UNLABELED])
 
     def note_confidences(self, confidences: Floats) -> None:
         joined = np.concatenate([self.confidences, confidences], dtype=np.float32)
         self.confidences = joined[-CONFIDENCE_ROWS:]
 
-    def refit_decisions(self) -> None:
+    def refit_decisions(self, mix: ClassMix | None = None) -> None:
         self.decisions = self.decisions.refitted(
-            self.source_outcomes, self.target_outcomes, self.classes, self.context
+            self.source_outcomes, self.target_outcomes, self.classes, self.context, mix
         )
 
     def drop_unused_names(self) -> None:

@@ -9,7 +9,7 @@ from densiflow.estimators.stored import as_array
 
 _TAGS = {"AlarmTrigger": "alarms", "ScoreTrigger": "score", "Blend": "blend", "Vote": "vote"}
 # The trust in each voter that format 2 adds starts here. Each is silent until it is trained.
-_NEW_TRUST = (0.0, 0.0, 0.0)
+_NEW_TRUST = (1.0, 0.0, 0.0)
 
 
 def upgrade(saved: dict[str, Any]) -> dict[str, Any]:
@@ -19,7 +19,7 @@ def upgrade(saved: dict[str, Any]) -> dict[str, Any]:
     context = state["context"] = state.pop("memory")
     context["category_names"] = state.pop("category_names")
     for window in context["source"], context["target"]:
-        window["support"] = window.pop("confidences")
+        window["confidences"] = _as_both(window["confidences"])
     for part in state["trigger"], state["ensemble"]:
         part["type"] = _TAGS[part["type"]]
     if state["ensemble"]["type"] == "blend":
@@ -27,11 +27,16 @@ def upgrade(saved: dict[str, Any]) -> dict[str, Any]:
     values, whole = as_array(context["source"]["values"]), np.empty(0, np.int64)
     numeric = len(context["columns"]["numeric"])
     state["typical"] = typical_row(values, numeric) if len(values) else np.zeros(values.shape[1])
-    state["confidences"] = as_array(state["confidences"])[:, None].repeat(2, axis=1)
+    state["confidences"] = _as_both(state["confidences"])
     state["decisions"] = {"mix": {"basis": "source", "source": np.empty(0), "target": np.empty(0)}}
     none = {"probabilities": np.empty((0, 0), np.float32), "labels": whole, "arrivals": whole}
     state["source_outcomes"] = state["target_outcomes"] = none
     return saved
+
+
+def _as_both(confidences: Any) -> Any:
+    """Format 1 kept the support alone. It stands in for the probability."""
+    return as_array(confidences)[:, None].repeat(2, axis=1)
 
 
 def _upgrade_blend(blend: dict[str, Any]) -> None:
@@ -49,4 +54,3 @@ def _upgrade_blend(blend: dict[str, Any]) -> None:
         averages["means"] = averages.pop("levels")
         voters["propagation"] = voters.pop("chain")
         voters["logistic"]["scale"] = voters["logistic"].pop("reach")
-        voters["log_shares"] = np.empty(0, np.float32)

@@ -9,6 +9,7 @@ from densiflow.estimators.fusion.context import RUN_ROWS, TARGET_HISTORY, Contex
 from densiflow.estimators.fusion.drift.categories import new_categories
 from densiflow.estimators.fusion.drift.statistics import (
     error_rise,
+    errors_were_expected,
     feature_shift,
     older_rows_mislead,
 )
@@ -149,7 +150,10 @@ class AlarmTrigger(Struct, tag="alarms"):
         rise = error_rise((source.predicted != source.labels)[judged])
         if rise is None or rise.p_value >= level:
             return None
-        self.suspect_from = int(source.arrivals[judged][-rise.recent])
+        recent = source[np.flatnonzero(judged)[-rise.recent :]]
+        self.suspect_from = int(recent.arrivals[0])
+        if errors_were_expected(recent.predicted != recent.labels, recent.confidences.min(axis=1)):
+            return None
         evidence = {
             "p_value": rise.p_value,
             "threshold": level,

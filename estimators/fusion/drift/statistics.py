@@ -14,6 +14,9 @@ _RECENT_SHARE = 0.25
 _EARLIER_SHARE = 0.6
 _CUTS = 8
 _SCORES = 4
+# Batch means this strongly correlated cannot be told from a random walk.
+_WANDERING = 0.6
+_EXPECTED_DEVIATIONS = 3.5
 
 _RECENT_ERRORS = (15, 25, 50, 100)
 _EARLIER_ERRORS = 500
@@ -57,8 +60,23 @@ def feature_shift(values: Floats) -> Shift:
     strongest = z.reshape(_SCORES, -1).max(axis=0)
     p_values = np.ones(len(strongest))
     for feature in np.flatnonzero(strongest > 2):
-        p_values[feature] = min(tests * math.erfc(strongest[feature] / math.sqrt(2)), 1.0)
+        means = values[:, feature].reshape(batches, size).mean(axis=1)
+        deviate = min(strongest[feature], _beyond_a_walk(means, earlier, recent))
+        p_values[feature] = min(tests * math.erfc(deviate / math.sqrt(2)), 1.0)
     return Shift(p_values, recent * size, earlier * size)
+
+
+def _beyond_a_walk(means: Floats, earlier: int, recent: int) -> float:
+    """If a feature's batch means wander, their shift as a deviate of a random walk; else infinite.
+
+    A wander slower than the rows compared never shows its whole variance among them.
+    """
+    steps, spread = np.diff(means[:earlier]), means[:earlier] - means[:earlier].mean()
+    if not 0 < steps @ steps < 2 * (1 - _WANDERING) * (spread @ spread):
+        return math.inf
+    # A step between two batches' means has two thirds of the variance that a batch adds.
+    variance = 1.5 * (steps @ steps) / len(steps) * (len(means) - 2 * (earlier + recent) / 3)
+    return float(abs(means[-recent:].mean() - means[:earlier].mean()) / np.sqrt(variance))
 
 
 def error_rise(wrong: Flags) -> ErrorRise | None:
@@ -81,6 +99,12 @@ def error_rise(wrong: Flags) -> ErrorRise | None:
         p_value = len(_RECENT_ERRORS) * math.erfc(math.sqrt(max(gain, 0.0))) / 2
         rises.append(ErrorRise(p_value, recent, now / recent, rate))
     return min(rises, default=None)
+
+
+def errors_were_expected(wrong: Flags, confidences: Floats) -> bool:
+    """Whether the model's own doubt explains these errors, as when rows linger at a boundary."""
+    excess = np.count_nonzero(wrong) - (1 - confidences).sum()
+    return bool(excess < _EXPECTED_DEVIATIONS * np.sqrt(confidences @ (1 - confidences) + 1))
 
 
 def older_rows_mislead(points: Singles, labels: Ints, recent: int) -> bool:

@@ -9,6 +9,7 @@ from densiflow.estimators.fusion.results import Label
 from densiflow.estimators.fusion.settings import MAX_CLASSES
 
 UNLABELED = -1
+_PLAIN = (str, int, bool)
 
 
 def number_labels(y: Any, is_source: Flags, known: list[Label]) -> tuple[Ints, list[Label]]:
@@ -19,14 +20,23 @@ def number_labels(y: Any, is_source: Flags, known: list[Label]) -> tuple[Ints, l
     # The type is part of the key because 1 == True.
     numbers = {(type(label), label): number for number, label in enumerate(known)}
     classes = np.full(len(is_source), UNLABELED)
-    for row in is_source.nonzero()[0].tolist():
-        label = _plain(labels[row], row)
-        classes[row] = numbers.setdefault((type(label), label), len(numbers))
+    rows = is_source.nonzero()[0]
+    found = []
+    for row in rows.tolist():
+        label = labels[row] if type(labels[row]) in _PLAIN else _plain(labels[row], row)
+        found.append(numbers.setdefault((type(label), label), len(numbers)))
+    classes[rows] = found
     if len(numbers) > MAX_CLASSES:
         raise ValueError(
             f"there would be {len(numbers)} classes; at most {MAX_CLASSES} are possible"
         )
     return classes, [label for _, label in numbers]
+
+
+def renumber(labels: Ints, classes: list[Label], known: int) -> tuple[Ints, list[Label]]:
+    """For rows in a new order. The first `known` classes keep their numbers."""
+    order = list(dict.fromkeys([*range(known), *labels.tolist()]))
+    return np.argsort(order)[labels], [classes[number] for number in order]
 
 
 def _plain(label: Any, row: int) -> Label:

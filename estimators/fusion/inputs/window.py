@@ -28,8 +28,8 @@ class Window(Struct, frozen=True):
     """Each row's place among all the rows of both streams."""
     predicted: Annotated[Ints, Shape("rows")]
     """The most probable class before the row was learned; UNLABELED before the first model."""
-    support: Annotated[Floats, Shape("rows")]
-    """The votes of nearby labels for that class."""
+    confidences: Annotated[Floats, Shape("rows", 2)]
+    """That class's probability, and its support among nearby labels."""
 
     def __len__(self) -> int:
         return len(self.labels)
@@ -42,15 +42,14 @@ class Window(Struct, frozen=True):
 
     @classmethod
     def empty(cls, width: int) -> "Window":
-        whole, real = np.empty(0, np.int64), np.empty(0)
-        return cls(np.empty((0, width)), whole, real, whole, whole, real)
+        return cls.unlabeled(np.empty((0, width)), 0)
 
     @classmethod
     def unlabeled(cls, values: Floats, arrival: int) -> "Window":
         """Target rows that have no times and were not answered."""
         rows, none = len(values), np.full(len(values), UNLABELED)
         return cls(
-            values, none, np.full(rows, np.inf), np.full(rows, arrival), none, np.zeros(rows)
+            values, none, np.full(rows, np.inf), np.full(rows, arrival), none, np.zeros((rows, 2))
         )
 
     @classmethod

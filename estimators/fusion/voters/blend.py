@@ -1,7 +1,5 @@
 """The default ensemble: voters that fail in different ways, and a learned trust in each."""
 
-from typing import Annotated
-
 import numpy as np
 from msgspec import Struct
 
@@ -14,25 +12,28 @@ from densiflow.estimators.fusion.inputs.averages import (
 )
 from densiflow.estimators.fusion.inputs.columns import Columns
 from densiflow.estimators.fusion.inputs.labels import UNLABELED
-from densiflow.estimators.fusion.inputs.space import Space
-from densiflow.estimators.fusion.inputs.window import newest, unreserved
+from densiflow.estimators.fusion.inputs.space import MISSING, Space
+from densiflow.estimators.fusion.inputs.window import newest
 from densiflow.estimators.fusion.parts import Answers, TrainingSet
 from densiflow.estimators.fusion.ratio.kliep import tempering_power
 from densiflow.estimators.fusion.voters.forest import TREES, Forest
 from densiflow.estimators.fusion.voters.logistic import Logistic
-from densiflow.estimators.fusion.voters.long_memory import FIRST_ROWS, LongMemory
+from densiflow.estimators.fusion.voters.long_memory import (
+    FIRST_ROWS,
+    TREE_EFFECTIVE_SHARE,
+    LongMemory,
+)
 from densiflow.estimators.fusion.voters.metric import Metric
 from densiflow.estimators.fusion.voters.neighbours import Neighbours
 from densiflow.estimators.fusion.voters.propagation import LINKED_ROWS, Propagation
-from densiflow.estimators.fusion.voters.stack import Stack, Voter
-from densiflow.estimators.stored import Shape, require, require_indexes
+from densiflow.estimators.fusion.voters.stack import SHORT, Stack, Voter
+from densiflow.estimators.stored import require, require_indexes
 
-# Trees lose accuracy under strong weights, so theirs are tempered to this effective share.
-_TREE_EFFECTIVE_SHARE = 0.8
 # As a share of the source window.
-_LOGISTIC_HALF_LIFE = 0.25
+_LOGISTIC_HALF_LIFE = 0.5
 # A source row is learned at once if it is no older than this many of the newest.
 _CURRENT_ROWS = 100
+_FEWEST_GAPS = 8
 
 
 class Voters(Struct, frozen=True):
@@ -44,7 +45,6 @@ class Voters(Struct, frozen=True):
     neighbours: Neighbours
     propagation: Propagation
     logistic: Logistic
-    log_shares: Annotated[Singles, Shape("classes")]
     current_from: float
     """A source row that happened before this waits for the next training."""
 
@@ -72,7 +72,7 @@ class Blend(Struct, tag="blend"):
     def start(cls, columns: Columns) -> "Blend":
         numeric = len(columns.numeric)
         metric = Metric.even(len(columns.names) + numeric)
-        return cls(Stack.start(), metric, ResidualLog.empty(numeric))
+        return cls(Stack.start(SHORT), metric, ResidualLog.empty(numeric))
 
     def predict(self, values: Floats, context: Context) -> Answers:
         assert self.voters
@@ -100,23 +100,30 @@ class Blend(Struct, tag="blend"):
         return self._vote(extended, labels, taught, weights, is_target, context)
 
     def train(self, training: TrainingSet, context: Context) -> None:
-        space, source, weights = training.space, training.source, training.weights
-        earlier, rng = self.voters, context.random(Purpose.VOTERS)
+        source, weights = training.source, training.weights
+        space = _without_rare_gaps(training.space, source.values)
+        earlier = self.voters
         self.residual_log = self.residual_log.aligned(source.arrivals)
         residuals = self.residual_log.residuals
         full = space.joined(telling_residuals(space, source, residuals))
         points = full.points(np.concatenate([source.values, residuals], axis=1))
-        self._regrow(full, points, training, context, rng)
+        # As shares of the window.
+        ages = np.arange(len(source))[::-1] / context.settings.source_rows
+        if training.final and len(source) < context.settings.source_rows:
+            # The order of a whole source means nothing, until its reserves hold the oldest rows.
+            ages[:] = 0
+        self._regrow(full, points, ages, training, context)
 
         # The forests learn from the whole window; distances cost more, so they use half.
         rows = newest(source.labels, context.settings.source_rows // 2).nonzero()[0]
-        points, labels, weights = points[rows], source.labels[rows], weights[rows]
-        ages = (len(source) - 1 - rows) / context.settings.source_rows
+        points, labels, weights, ages = points[rows], source.labels[rows], weights[rows], ages[rows]
         self.metric.learn(full, points, ages, labels, context.new_source)
         stretched = self.metric.stretch(full)
         points *= stretched.stretches.astype(np.float32)
         targets = stretched[: len(space)].points(context.target.last(LINKED_ROWS).values)
         fading = weights * 0.5 ** (ages / _LOGISTIC_HALF_LIFE)
+        # Without new labels it draws as before, or rows would be flagged by when they came.
+        rng = context.random(Purpose.LOGISTIC, at=int(source.arrivals.max()))
         self.voters = Voters(
             averages=MovingAverages.of(
                 space, context.numeric, earlier.averages if earlier else None
@@ -125,7 +132,6 @@ class Blend(Struct, tag="blend"):
             neighbours=Neighbours.of(points, labels, self.metric.handicaps(ages)),
             propagation=Propagation.of(targets, earlier.propagation if earlier else None),
             logistic=Logistic.fit(points, labels, fading, rng),
-            log_shares=_log_shares(source.labels[-unreserved(context.settings.source_rows) :]),
             current_from=float(source.times[-_CURRENT_ROWS:].min()),
         )
         if self.long_memory is None and len(source) >= min(
@@ -133,7 +139,7 @@ class Blend(Struct, tag="blend"):
         ):
             self.long_memory = LongMemory.empty(context.width)
         if self.long_memory:
-            self.long_memory.learn(training, self.stack.trust[Voter.BOOSTED_TREES], context)
+            self.long_memory.learn(training, self.stack.trust, context)
 
     def forget(self) -> None:
         self.forests, self.voters, self.long_memory = [], None, None
@@ -162,18 +168,20 @@ class Blend(Struct, tag="blend"):
         self,
         space: Space,
         points: Singles,
+        ages: Floats,
         training: TrainingSet,
         context: Context,
-        rng: np.random.Generator,
     ) -> None:
         """Replace the oldest forests, so that they turn over as fast as the window."""
-        size = context.settings.ensemble_size
+        size, rng = context.settings.ensemble_size, context.random(Purpose.FORESTS)
         owed, self.forests_owed = divmod(
             self.forests_owed + size * context.new_source / len(points), 1
         )
-        weights = training.weights ** tempering_power(training.weights, _TREE_EFFECTIVE_SHARE)
-        for _ in range(min(max(int(owed), size - len(self.forests)), size)):
-            forest = Forest.grow(space, points, training.source.labels, weights, rng)
+        weights = training.weights ** tempering_power(training.weights, TREE_EFFECTIVE_SHARE)
+        for _ in range(
+            size if training.final else min(max(int(owed), size - len(self.forests)), size)
+        ):
+            forest = Forest.grow(space, points, training.source.labels, weights, ages, rng)
             self.forests = [*self.forests, forest][-size:]
 
     def _vote(
@@ -196,7 +204,7 @@ class Blend(Struct, tag="blend"):
         latest, grown = scores[Voter.LATEST_LEAVES], scores[Voter.GROWN_LEAVES]
         for forest in self.forests:
             forest.vote(extended, taught, latest, grown)
-        votes = scores[: Voter.CLASS_SHARES]
+        votes = scores[: Voter.VALUE_RATES]
         votes *= np.float32(1 / (TREES * len(self.forests)))
         points = voters.space.points(extended)
         near, distances = voters.neighbours.vote(points, taught, scores[Voter.NEIGHBOURS])
@@ -208,13 +216,16 @@ class Blend(Struct, tag="blend"):
         support = (latest + scores[Voter.NEIGHBOURS]) / np.float64(2)
         # The root lets a small vote for a rare class count.
         np.sqrt(votes, out=votes)
-        scores[Voter.CLASS_SHARES, :, : len(voters.log_shares)] = voters.log_shares
         if self.long_memory:
-            self.long_memory.add_trees(extended, scores[Voter.BOOSTED_TREES])
             self.long_memory.add_rates(extended, labels, scores[Voter.VALUE_RATES])
-        return Answers(self.stack.combine(scores, taught, weights), support, extended)
+        probabilities = self.stack.combine(scores, taught, weights, SHORT)
+        if self.long_memory and self.long_memory.has_a_vote:
+            probabilities = self.long_memory.vote(extended, scores, taught, weights, probabilities)
+        return Answers(probabilities, support, extended)
 
 
-def _log_shares(labels: Ints) -> Singles:
-    """Above that of a class with no row, which is what a later class is left with."""
-    return np.asarray(np.log1p(np.bincount(labels)), dtype=np.float32)
+def _without_rare_gaps(space: Space, source: Floats) -> Space:
+    """Or if a feature went missing in the target, a few source rows would label all of it."""
+    gaps = space.kinds == MISSING
+    gaps[gaps] = np.isnan(source[:, space.features[gaps]]).sum(axis=0) < _FEWEST_GAPS
+    return space[~gaps]

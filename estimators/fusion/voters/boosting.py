@@ -1,5 +1,6 @@
 """A stage of gradient-boosted trees: grown by LightGBM, then kept and evaluated as plain arrays."""
 
+import re
 from typing import Annotated, Any
 
 import numpy as np
@@ -10,20 +11,28 @@ from densiflow.estimators.fusion.arrays import Floats, Ints, Singles, compiled
 from densiflow.estimators.fusion.inputs.space import Space
 from densiflow.estimators.stored import Shape, require, require_indexes
 
-ROUNDS = 20
+_ROUNDS = 20
 _ROWS_PER_LEAF = 100
-_FEWEST_LEAVES, _MOST_LEAVES = 12, 127
+_FEWEST_LEAVES, _MOST_LEAVES = 24, 127
+# Over all classes, which bounds the state at about 3 MB.
+_MOST_ROUND_LEAVES = 1000
+_ROWS_PER_BIN = 30
+_FEWEST_BINS, _MOST_BINS = 24, 255
 _DEEPEST = 12
 _PARAMETERS = {
     "learning_rate": 0.2,
     "max_depth": _DEEPEST,
     "min_data_in_leaf": 10,
-    "min_sum_hessian_in_leaf": 0.1,
-    "lambda_l2": 3.0,
-    # A split must beat chance, so that noisy labels get small trees.
-    "min_gain_to_split": 1.0,
+    "min_sum_hessian_in_leaf": 0.001,
+    "lambda_l2": 0.5,
+    # Draws a small leaf toward its parent, which keeps noisy labels from being learned by heart.
+    "path_smooth": 20.0,
+    "min_gain_to_split": 0.001,
+    "feature_fraction": 0.6,
     "max_delta_step": 3.0,
     "bin_construct_sample_cnt": 10_000,
+    # Otherwise rows whose axes cannot be split leave it with none, which it refuses.
+    "feature_pre_filter": False,
     # Points have no gaps, and the export relies on that.
     "use_missing": False,
     # These make the trees the same on every run.
@@ -54,50 +63,12 @@ class Stage(Struct, frozen=True):
     outputs: Annotated[Singles, Shape("nodes")]
 
     @classmethod
-    def grow(
-        cls,
-        space: Space,
-        points: Singles,
-        labels: Ints,
-        weights: Floats,
-        scores: Singles,
-        seed: int,
-    ) -> "Stage":
-        """Fit what `scores`, the log odds so far, leave unexplained. Needs two classes."""
-        import lightgbm
-
-        present, numbers = np.unique(labels, return_inverse=True)
-        leaves = min(max(len(labels) // _ROWS_PER_LEAF, _FEWEST_LEAVES), _MOST_LEAVES)
-        parameters: dict[str, Any] = {**_PARAMETERS, "num_leaves": leaves, "seed": seed}
-        start = scores[:, present].astype(np.float64)
-        if len(present) == 2:
-            parameters["objective"] = "binary"
-            start, present = start[:, 1] - start[:, 0], present[1:]
-        else:
-            parameters |= {"objective": "multiclass", "num_class": len(present)}
-        # An axis that is constant would be dropped, and LightGBM refuses to be left with none.
-        parameters["feature_pre_filter"] = False
-        rows = lightgbm.Dataset(points, numbers, weight=weights, init_score=start)
-        booster = lightgbm.train(parameters, rows, ROUNDS, keep_training_booster=True)
-        stage = cls._parse(space, booster.model_to_string(), present)
-        checked = points[:: 1 + len(points) // _CHECKED_ROWS].copy()
-        ours = np.zeros((len(checked), scores.shape[1]), np.float32)
-        stage.add_at(checked, ours)
-        theirs = booster.predict(checked, raw_score=True, num_threads=1)
-        if not np.allclose(ours[:, present], np.reshape(theirs, (len(checked), -1)), atol=1e-3):
-            raise RuntimeError(f"the trees of LightGBM {lightgbm.__version__} were misread")
-        return stage
-
-    @classmethod
-    def _parse(cls, space: Space, model: str, classes: Ints) -> "Stage":
+    def parse(cls, space: Space, model: str, classes: Ints) -> "Stage":
         """From LightGBM's text format, in which each round has a tree for each of `classes`."""
-        trees = [
-            dict(line.partition("=")[::2] for line in text.splitlines())
-            for text in model.partition("end of trees")[0].split("\nTree=")[1:]
-        ]
 
         def column(key: str) -> Floats:
-            return np.array(" ".join(tree[key] for tree in trees).split(), dtype=np.float64)
+            lines = re.findall(rf"\n{key}=(.*)", model)
+            return np.array(" ".join(lines).split(), dtype=np.float64)
 
         leaves = column("num_leaves").astype(np.int64)
         links = np.c_[column("left_child"), column("right_child"), column("split_feature")]
@@ -105,12 +76,12 @@ class Stage(Struct, frozen=True):
         # Rounded down, a threshold sorts single-precision points as it did.
         singles = cuts.astype(np.float32)
         singles = np.where(singles > cuts, np.nextafter(singles, np.float32(-np.inf)), singles)
-        roots, depths = np.zeros((2, len(trees)), np.uint32)
-        axes, children = np.zeros((2, 2 * leaves.sum() - len(trees)), np.uint32)
+        roots, depths = np.zeros((2, len(leaves)), np.uint32)
+        axes, children = np.zeros((2, 2 * leaves.sum() - len(leaves)), np.uint32)
         thresholds, outputs = np.zeros((2, len(axes)), np.float32)
         arrays = roots, depths, axes, thresholds, children, outputs
         _lay_out(leaves, links.astype(np.int64), singles, column("leaf_value"), *arrays)
-        labels = np.resize(classes, len(trees)).astype(np.uint32)
+        labels = np.resize(classes, len(leaves)).astype(np.uint32)
         return cls(space, roots, depths, labels, axes, thresholds, children, outputs)
 
     def add(self, values: Floats, scores: Singles) -> None:
@@ -126,6 +97,40 @@ class Stage(Struct, frozen=True):
         require_indexes(self.axes, len(self.space), "a tree's axis")
         rightmost = self.children.astype(np.int64) + (self.thresholds < np.inf)
         require((rightmost < len(self.axes)).all(), "a tree's child is out of range")
+
+
+def grow(
+    space: Space, points: Singles, labels: Ints, weights: Floats, scores: Singles, stages: int
+) -> list[Stage]:
+    """Fit what `scores`, the log odds so far, leave unexplained. Needs two classes."""
+    import lightgbm
+
+    present, numbers = np.unique(labels, return_inverse=True)
+    leaves = min(max(len(labels) // _ROWS_PER_LEAF, _FEWEST_LEAVES), _MOST_LEAVES)
+    leaves = min(leaves, _MOST_ROUND_LEAVES // len(present))
+    bins = min(max(len(labels) // _ROWS_PER_BIN, _FEWEST_BINS), _MOST_BINS)
+    parameters: dict[str, Any] = {**_PARAMETERS, "num_leaves": leaves, "max_bin": bins}
+    start = scores[:, present].astype(np.float64)
+    if len(present) == 2:
+        parameters["objective"] = "binary"
+        start, present = start[:, 1] - start[:, 0], present[1:]
+    else:
+        parameters |= {"objective": "multiclass", "num_class": len(present)}
+    rows = lightgbm.Dataset(points, numbers, weight=weights, init_score=start)
+    booster = lightgbm.train(parameters, rows, stages * _ROUNDS, keep_training_booster=True)
+    # It stops early when no tree finds a split.
+    firsts = range(0, booster.current_iteration(), _ROUNDS)
+    texts = (booster.model_to_string(_ROUNDS, first) for first in firsts)
+    grown = [Stage.parse(space, text, present) for text in texts]
+
+    checked = points[:: 1 + len(points) // _CHECKED_ROWS].copy()
+    ours = np.zeros((len(checked), scores.shape[1]), np.float32)
+    for stage in grown:
+        stage.add_at(checked, ours)
+    theirs = booster.predict(checked, raw_score=True, num_threads=1)
+    if not np.allclose(ours[:, present], np.reshape(theirs, (len(checked), -1)), atol=1e-3):
+        raise RuntimeError(f"the trees of LightGBM {lightgbm.__version__} cannot be read")
+    return grown
 
 
 @compiled

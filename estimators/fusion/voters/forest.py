@@ -12,7 +12,7 @@ from densiflow.estimators.stored import Shape, require, require_indexes
 
 TREES = 6
 # Cuts tried per node, times the root of the number of axes.
-_CANDIDATES = 1.5
+_CANDIDATES = 3.0
 # A split is chosen on at most this many of a node's rows of each class.
 _SCORED_ROWS = 40
 _DEEPEST = 60
@@ -41,12 +41,18 @@ class Forest(Struct, frozen=True):
 
     @classmethod
     def grow(
-        cls, space: Space, points: Singles, labels: Ints, weights: Floats, rng: np.random.Generator
+        cls,
+        space: Space,
+        points: Singles,
+        labels: Ints,
+        weights: Floats,
+        ages: Floats,
+        rng: np.random.Generator,
     ) -> "Forest":
-        """The rows come oldest first. A tree may split on their age, and keeps the newer side."""
+        """A tree may split on the rows' `ages`, and keeps the newer side. The newest come last."""
         rows, width = points.shape
         axes = np.empty((width + 1, rows), np.float32)
-        axes[:-1], axes[-1] = points.T, np.arange(rows)
+        axes[:-1], axes[-1] = points.T, -ages
         links = np.empty((2 * rows * TREES, 2), np.int32)
         thresholds = np.empty(len(links), np.float32)
         leaves = np.empty((rows * TREES, _SLOTS + 1), np.uint8)

@@ -17,7 +17,7 @@ from densiflow.estimators.fusion.voters.stack import softmax
 from densiflow.estimators.stored import Shape, require
 
 _CENTRES = 48
-_PENALTY = 0.1
+_PENALTY = 0.05
 # Least squares on one-hot labels, times this, is already near the logistic fit.
 _SHARPNESS = 8.0
 _STEPS = 6

@@ -15,6 +15,10 @@ from densiflow.estimators.stored import Shape
 _FEWEST_VALUES = 24
 # Rows of one value must agree this many standard errors more than those of adjacent values.
 _LEAST_DEVIATIONS = 3.0
+# And by this many times as much, or the value's size is what counts.
+_MORE_THAN_ADJACENT = 3.0
+_SCREENED_ROWS = 1000
+_MOST_FEATURES = 8
 _MOST_COUNTS = 200_000
 _LEAST_STRENGTH = 0.5
 
@@ -34,8 +38,6 @@ class Rates(Struct):
         """None unless the labels go by the value itself, and not merely by its size."""
         present = ~np.isnan(column)
         keys, places = np.unique(column[present], return_inverse=True)
-        if len(keys) < _FEWEST_VALUES or (keys != np.floor(keys)).any():
-            return None
         classes = int(labels.max()) + 1
         cells = np.bincount(places * classes + labels[present], minlength=len(keys) * classes)
         counts = cells.reshape(len(keys), classes)
@@ -65,6 +67,15 @@ class Rates(Struct):
             self.counts = np.insert(self.counts, places, 0, axis=0)
 
 
+def fit_rates(values: Floats, labels: Ints, numeric: int) -> list[Rates]:
+    """For the features that tell the most."""
+    ordered = np.sort(values[-_SCREENED_ROWS:], axis=0)
+    varied = np.count_nonzero(ordered[1:] > ordered[:-1], axis=0) >= _FEWEST_VALUES
+    whole = np.flatnonzero(varied & ~(np.floor(ordered) < ordered).any(axis=0)).tolist()
+    fits = (Rates.fit(feature, values[:, feature], labels, feature < numeric) for feature in whole)
+    return sorted(filter(None, fits), key=lambda rates: rates.strength)[:_MOST_FEATURES]
+
+
 def _strength(counts: Ints, shares: Floats, is_number: bool) -> float | None:
     """The beta-binomial prior by its moments: two rows of one value covary as the values' rates."""
     sizes = counts.sum(axis=1)
@@ -82,7 +93,8 @@ def _strength(counts: Ints, shares: Floats, is_number: bool) -> float | None:
         products = (excess[1:] * excess[:-1]).sum(axis=1) / np.sqrt(sizes[1:] * sizes[:-1])
         adjacent = max(products.sum() / np.sqrt(sizes[1:] * sizes[:-1]).sum(), 0.0)
     error = variance * np.sqrt(2 * (sizes[repeats] / (sizes[repeats] - 1)).sum())
-    if covariance - adjacent < max(_LEAST_DEVIATIONS * error / sizes[repeats].sum(), adjacent):
+    least = max(_LEAST_DEVIATIONS * error / sizes[repeats].sum(), _MORE_THAN_ADJACENT * adjacent)
+    if covariance - adjacent < least:
         return None
     return float(max(variance / covariance - 1, _LEAST_STRENGTH))
 

@@ -1,7 +1,7 @@
 """How far to trust each voter: a softmax over their scores, learned from each source row."""
 
 from enum import IntEnum
-from typing import Annotated
+from typing import Annotated, NamedTuple
 
 import numpy as np
 from msgspec import Struct
@@ -18,31 +18,50 @@ class Voter(IntEnum):
     GROWN_LEAVES = 2
     PROPAGATION = 3
     LOGISTIC = 4
-    CLASS_SHARES = 5
+    VALUE_RATES = 5
     BOOSTED_TREES = 6
-    VALUE_RATES = 7
+    INTERCEPT = 7
 
 
-# Where the trust starts, and what it is drawn back to.
-PRIOR_TRUST = {
-    Voter.LATEST_LEAVES: 1.7,
-    Voter.NEIGHBOURS: 1.5,
-    Voter.GROWN_LEAVES: 1.0,
-    Voter.PROPAGATION: 0.7,
-    Voter.LOGISTIC: 1.1,
-    Voter.CLASS_SHARES: 0.0,
-    Voter.BOOSTED_TREES: 0.3,
-    Voter.VALUE_RATES: 0.7,
-}
-_PRIOR = np.array([PRIOR_TRUST[voter] for voter in Voter])
-# The shares stand in for an intercept, which may have either sign.
-_LEAST_TRUST = np.array([-np.inf if voter is Voter.CLASS_SHARES else 0 for voter in Voter])
-# Per source row, so the trust rests on about the last thousand.
-_FADING = 0.001
-# A row that was less in doubt than this teaches little, and so fades the older rows less.
-_FULL_DOUBT = 0.3
-_PRIOR_STRENGTH = 2.0
+class Prior(NamedTuple):
+    trust: Floats
+    """Where the trust starts, and what it is drawn back to."""
+    strength: float
+    fading: float
+    """What each source row takes from the weight of the older ones."""
+    fading_per_doubt: float
+    """And what it takes besides, times the Gini impurity of its probabilities."""
+
+
+def _by_voter(**trust: float) -> Floats:
+    return np.array([trust.get(voter.name.lower(), 0.0) for voter in Voter])
+
+
+# Without the boosted trees, the trust is quick to move, and rests on the last thousand rows or so.
+SHORT = Prior(
+    _by_voter(
+        latest_leaves=1.7,
+        neighbours=1.5,
+        grown_leaves=1.0,
+        propagation=0.7,
+        logistic=1.1,
+        value_rates=1.0,
+    ),
+    strength=2.0,
+    fading=0.001,
+    fading_per_doubt=0.0,
+)
+# With them, the others keep this share of the trust that they have earned without.
+_KEPT_TRUST = 0.5
+_ADDED_TRUST = _by_voter(boosted_trees=1.6, value_rates=0.5)
+_LEAST_TRUST = _by_voter(intercept=-np.inf)
 _SWEEPS = 4
+
+
+def long_prior(short_trust: Floats) -> Prior:
+    """It is steady. A rare class leaves few rows in doubt, so the trust rests on many more."""
+    trust = _KEPT_TRUST * short_trust + _ADDED_TRUST
+    return Prior(trust, strength=12.0, fading=0.0, fading_per_doubt=0.003)
 
 
 class Stack(Struct, frozen=True):
@@ -54,13 +73,14 @@ class Stack(Struct, frozen=True):
     """The quadratic's linear terms."""
 
     @classmethod
-    def start(cls) -> "Stack":
-        return cls(_PRIOR.copy(), np.zeros((len(Voter), len(Voter))), np.zeros(len(Voter)))
+    def start(cls, prior: Prior) -> "Stack":
+        return cls(prior.trust.copy(), np.zeros((len(Voter), len(Voter))), np.zeros(len(Voter)))
 
-    def combine(self, scores: Singles, taught: Ints, weights: Floats) -> Floats:
+    def combine(self, scores: Singles, taught: Ints, weights: Floats, prior: Prior) -> Floats:
         """From scores of voters by rows by classes; a row with a class in `taught` then teaches."""
         probabilities = np.empty(scores.shape[1:])
-        _combine(scores, taught, weights, self.trust, self.curvature, self.slopes, probabilities)
+        own = self.trust, self.curvature, self.slopes
+        _combine(scores, taught, weights, *prior, *own, probabilities)
         return probabilities
 
 
@@ -83,6 +103,10 @@ def _combine(
     scores: Singles,
     taught: Ints,
     weights: Floats,
+    prior: Floats,
+    strength: float,
+    fading: float,
+    fading_per_doubt: float,
     trust: Floats,
     curvature: Floats,
     slopes: Floats,
@@ -99,44 +123,52 @@ def _combine(
         softmax(probabilities[row : row + 1])
         if taught[row] < 0:
             continue
+        said, doubt = probabilities[row], 1.0
+        for label in range(classes):
+            doubt -= said[label] * said[label]
         for voter in range(voters):
             expected = 0.0
             for label in range(classes):
-                expected += probabilities[row, label] * scores[voter, row, label]
+                expected += said[label] * scores[voter, row, label]
             for label in range(classes):
                 centred[voter, label] = scores[voter, row, label] - expected
-        _learn(centred, probabilities[row], taught[row], weights[row], trust, curvature, slopes)
+        kept = 1 - fading - fading_per_doubt * doubt
+        _add_row(centred, said, taught[row], weights[row], kept, trust, curvature, slopes)
+        _minimize(curvature, slopes, prior, strength, trust)
 
 
 @compiled
-def _learn(
+def _add_row(
     centred: Floats,
-    probabilities: Floats,
+    said: Floats,
     truth: int,
     weight: float,
+    kept: float,
     trust: Floats,
     curvature: Floats,
     slopes: Floats,
 ) -> None:
     voters, classes = centred.shape
-    doubt = 1.0
-    for label in range(classes):
-        doubt -= probabilities[label] * probabilities[label]
-    kept = 1 - _FADING * doubt / _FULL_DOUBT
     for voter in range(voters):
         linear = centred[voter, truth]
         for other in range(voters):
             bend = 0.0
             for label in range(classes):
-                bend += probabilities[label] * centred[voter, label] * centred[other, label]
+                bend += said[label] * centred[voter, label] * centred[other, label]
             curvature[voter, other] = kept * curvature[voter, other] + weight * bend
             linear += bend * trust[other]
         slopes[voter] = kept * slopes[voter] + weight * linear
-    # Gauss-Seidel toward the minimum among the allowed trusts.
+
+
+@compiled
+def _minimize(
+    curvature: Floats, slopes: Floats, prior: Floats, strength: float, trust: Floats
+) -> None:
+    """Gauss-Seidel, among the allowed trusts."""
     for _ in range(_SWEEPS):
-        for voter in range(voters):
-            slope = _PRIOR_STRENGTH * (trust[voter] - _PRIOR[voter]) - slopes[voter]
-            for other in range(voters):
+        for voter in range(len(slopes)):
+            slope = strength * (trust[voter] - prior[voter]) - slopes[voter]
+            for other in range(len(slopes)):
                 slope += curvature[voter, other] * trust[other]
-            step = slope / (curvature[voter, voter] + _PRIOR_STRENGTH)
+            step = slope / (curvature[voter, voter] + strength)
             trust[voter] = max(trust[voter] - step, _LEAST_TRUST[voter])
