@@ -52,6 +52,7 @@ def submit(
         starts=plan.reading.starts,
         ends=plan.reading.ends,
         on_cluster=on_cluster,
+        output_ends=cluster.offsets.ends(cluster.offsets.of(job.output.topics.values())),
         group_offsets=cluster.offsets.committed(plan.reading.starts),
     )
     run = runs.begin(job, record)

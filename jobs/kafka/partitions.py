@@ -2,7 +2,7 @@
 
 import logging
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable
 from contextlib import closing
 from functools import cached_property
 from typing import Any, TypeVar
@@ -129,7 +129,7 @@ class Partitions:
         }
         return Consumer({**settings, **properties, **self._properties})
 
-    def read(self, starts: Offsets, ends: Offsets, isolation: str) -> Iterator[Any]:
+    def read(self, starts: Offsets, ends: Offsets, isolation: str) -> Generator[Any, None, None]:
         """The messages from each start up to its end."""
         unfinished = {name for name in starts if starts[name] < ends[name]}
         consumer = self.consumer(**{"enable.partition.eof": True, "isolation.level": isolation})

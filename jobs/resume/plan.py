@@ -2,10 +2,12 @@
 
 import time
 from collections.abc import Callable
+from contextlib import closing
 from pathlib import Path
 from typing import NamedTuple
 
 from densiflow.jobs.kafka.audit import OUTPUT_MAY_BE_MISSING, Restored
+from densiflow.jobs.kafka.partitions import topic_of
 from densiflow.jobs.kafka.topics import Cluster
 from densiflow.jobs.kafka.transactions import timeout_ms
 from densiflow.jobs.resume import runs
@@ -119,12 +121,26 @@ def _require_no_progress(job: Job, cluster: Cluster, last: Run) -> None:
     """A run with no checkpoint either made none, or was stopped, and Flink then deleted them."""
     offsets = cluster.offsets.committed(last.record.starts)
     is_recent = time.time() - last.time < _GROUP_OFFSETS_SECONDS
-    if offsets != last.record.group_offsets or not (offsets or is_recent):
+    has_moved = offsets != last.record.group_offsets or not (offsets or is_recent)
+    if has_moved or (job.delivery == "exactly_once" and _has_written(cluster, last)):
         raise UserError(
             f"The last run of {job.name!r} was stopped, and its savepoint is not in "
             f"{state_uri(job)}/savepoints. Give it with `--from PATH`, or add `--fresh` to start "
             "afresh. `--from latest` goes on from where that run began."
         )
+
+
+def _has_written(cluster: Cluster, run: Run) -> bool:
+    """An idle source commits its offsets up to ten seconds late, so they alone do not tell."""
+    then = run.record.output_ends
+    starts = cluster.offsets.starts(then.keys() & cluster.offsets.of(set(map(topic_of, then))))
+    if any(start > then[name] for name, start in starts.items()):
+        return True
+    since = {name: then[name] for name in starts}
+    with closing(
+        cluster.offsets.read(since, cluster.offsets.stable_ends(since), "read_committed")
+    ) as written:
+        return next(written, None) is not None
 
 
 def _require_committed(job: Job, cluster: Cluster, sources: Sources) -> None:

@@ -27,7 +27,8 @@ class Record(Struct, kw_only=True):
     on_cluster: bool = False
     """There a stop can put its savepoint anywhere."""
     group_offsets: Offsets | None = None
-    """At the start. If they have moved since, the run has made a checkpoint."""
+    output_ends: Offsets = {}
+    """These two are from its start. What is committed past either shows a checkpoint."""
     has_receipts: bool = True
     refusal: str | None = None
     """Why the next run cannot simply go on from this one."""

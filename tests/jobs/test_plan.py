@@ -68,6 +68,9 @@ class History:
             start=job.start,
             starts=planned.reading.starts,
             on_cluster=on_cluster,
+            output_ends=self.case.cluster.offsets.ends(
+                self.case.cluster.offsets.of([job.output.scores])
+            ),
             group_offsets=self.case.cluster.offsets.committed(planned.reading.starts),
         )
         self.run = runs.begin(job, record)
@@ -175,10 +178,17 @@ def test_a_topic_may_be_added_but_not_swapped_and_the_key_may_not_change(history
             history.plan()
 
 
-def test_a_cluster_s_stop_into_another_folder_is_found_or_asked_for(history, tmp_path):
+@pytest.mark.parametrize("sign", ["offsets", "output"])
+def test_a_cluster_s_stop_into_another_folder_is_found_or_asked_for(history, tmp_path, sign):
+    case = history.case
+    case.cluster.create([case.job.output.scores], 1)
     history.start(on_cluster=True)
     assert history.resumes_from() is None
-    history.commit(4)
+    if sign == "offsets":
+        history.commit(4)
+    else:
+        case.producer.produce(case.job.output.scores, b"{}")
+        case.flush()
     elsewhere = history.savepoint(f"file:{tmp_path}/elsewhere", 4)
     assert history.resumes_from(savepoint=elsewhere) == elsewhere
     with pytest.raises(UserError, match="its savepoint is not in"):
