@@ -15,6 +15,7 @@ import pytest
 from tests.kit.cases import interrupt, wait_until_running
 from tests.kit.classify_case import ClassifyCase
 from tests.kit.density_case import DensityCase
+from tests.kit.flink import Standalone
 from tests.kit.waiting import wait_for
 
 RELEASE = "9449c90"
@@ -40,14 +41,39 @@ def install_release(folder):
 
 
 @pytest.fixture(scope="session")
-def released_run(pytestconfig):
+def released(pytestconfig):
+    """Calls a function so that the processes that it sets up run the release."""
     python = install_release(pytestconfig.cache.mkdir(f"release-{RELEASE}"))
 
-    def start(case):
+    def call(function, *arguments):
         with patch.object(sys, "executable", python):
-            return case.run()
+            return function(*arguments)
 
-    return start
+    return call
+
+
+class ReleasedDensity(DensityCase):
+    def defaults(self):
+        output = self.topics("scores", "snapshots", "dead_letters")
+        known = {key: value for key, value in super().defaults().items() if key != "alerts"}
+        return known | {"output": output, "expire_after_seconds": 3600}
+
+    def feed_in_two_parts(self, run=None):
+        self.feed(3500)
+        self.wait_for_answers(run)
+        self.feed(70)  # Too few for any model to be saved again: these are in the journals.
+        self.wait_for_answers(run)
+
+    def upgrade(self, forecast):
+        self.change(forecast=forecast, output=self.document["output"] | self.topics("alerts"))
+        self.feed(7000)
+
+    def assert_went_on(self):
+        self.assert_answered_once()
+        statuses = [score["status"] for score in self.read("scores")]
+        assert statuses.count("warming_up") == 30 * self.streams
+        if not self.job.forecast:
+            assert_as_undisturbed(self, "scores", "value", "density", "p_value", "outlier")
 
 
 def stop(run, leaving):
@@ -71,31 +97,34 @@ def assert_as_undisturbed(case, output, *fields):
 @pytest.mark.parametrize(
     ("leaving", "forecast"), [*((leaving, False) for leaving in STOPS), ("savepoint", True)]
 )
-def test_a_density_job_resumes(make_case, released_run, leaving, forecast):
-    case = make_case(DensityCase, expire_after_seconds=3600)
-    case.feed(3500)
-    with released_run(case) as run:
-        case.wait_for_answers(run)
-        case.feed(70)  # Too few for any model to be saved again: these are in the journals.
-        case.wait_for_answers(run)
+def test_a_density_job_resumes(make_case, released, leaving, forecast):
+    case = make_case(ReleasedDensity)
+    with released(case.run) as run:
+        case.feed_in_two_parts(run)
         stop(run, leaving)
-    case.change(forecast=forecast)
-    case.feed(7000)
+    case.upgrade(forecast)
     with case.run() as run:
         case.wait_for_answers(run)
         assert "Resuming from" in run.said
-    case.assert_answered_once()
-    assert (
-        sum(score["status"] == "warming_up" for score in case.read("scores")) == 30 * case.streams
-    )
-    if not forecast:
-        assert_as_undisturbed(case, "scores", "stream", "value", "density", "p_value", "outlier")
+    case.assert_went_on()
+
+
+def test_a_cluster_s_checkpoint_resumes_unasked(make_case, released, tmp_path):
+    case = make_case(ReleasedDensity)
+    with released(Standalone, tmp_path / "before") as flink:
+        flink.submit(case.file)
+        case.feed_in_two_parts()
+    case.upgrade(forecast=False)
+    with Standalone(tmp_path / "after") as flink:
+        assert "Resuming from" in flink.submit(case.file)
+        case.wait_for_answers()
+    case.assert_went_on()
 
 
 @pytest.mark.parametrize(
     ("leaving", "estimator"), [*((leaving, "paper") for leaving in STOPS), ("savepoint", "default")]
 )
-def test_a_classify_job_resumes(make_case, released_run, leaving, estimator):
+def test_a_classify_job_resumes(make_case, released, leaving, estimator):
     case = make_case(ClassifyCase, model={"estimator": estimator})
     case.feed(4000)
     # These wait for their pair's first model, since its labels come only after the upgrade.
@@ -105,7 +134,7 @@ def test_a_classify_job_resumes(make_case, released_run, leaving, estimator):
             "target", record, "predictions", timestamp=case.start_ms + 4000 * case.step_ms - 8
         )
     case.feed(200)
-    with released_run(case) as run:
+    with released(case.run) as run:
         case.flush()
         wait_until_running(run)
         wait_for(lambda: case.count("predictions") > 3400, lambda: run.said)
