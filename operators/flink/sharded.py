@@ -13,6 +13,7 @@ from pyflink.datastream.state import MapStateDescriptor
 from densiflow.operators import worker
 from densiflow.operators.encode import Encoder
 from densiflow.operators.flink.metrics import Gauges, Metrics
+from densiflow.operators.flink.store import BoundedWrites
 from densiflow.operators.output import Output
 from densiflow.operators.state.models import StreamModels
 from densiflow.operators.state.shard import SWEEPS_PER_EXPIRY, Shard
@@ -59,7 +60,7 @@ class Sharded:
     def _shard(self, ctx: Any) -> Shard:
         key = ctx.get_current_key()
         if key not in self._shards:
-            shard = self._shards[key] = Shard(self._data, self._seen, self._fixed)
+            shard = self._shards[key] = Shard(BoundedWrites(self._data), self._seen, self._fixed)
             if shard.is_new and (models := starting_models(key)):
                 self._adopt(shard, models)
             for time in shard.header.timers.values():  # In case an ending job dropped them.
