@@ -9,7 +9,7 @@ from densiflow.estimators.stored import as_array
 
 _TAGS = {"AlarmTrigger": "alarms", "ScoreTrigger": "score", "Blend": "blend", "Vote": "vote"}
 # The trust in each voter that format 2 adds starts here. Each is silent until it is trained.
-_NEW_TRUST = (1.0, 0.0, 0.0)
+_NEW_TRUST = (1.0, 0.0, 0.0, 0.0)
 
 
 def upgrade(saved: dict[str, Any]) -> dict[str, Any]:

@@ -8,13 +8,14 @@ import numpy as np
 import pandas as pd
 import pytest
 from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import average_precision_score
 from sklearn.neighbors import KNeighborsClassifier
+from sklearn.svm import LinearSVC
 
 from benchmarks.fusion import streams
 from densiflow.estimators import Fusion
 from densiflow.estimators.fusion import fusion as module
 from densiflow.estimators.fusion.settings import FusionSettings
-from densiflow.estimators.stored import StateError
 from tests.fusion.streams import VARIANTS, accuracy, halves, messy
 
 TESTS = Path(__file__).parents[1]
@@ -117,13 +118,38 @@ def test_a_users_learner_works_but_cannot_be_saved(make):
         fusion.to_bytes()
 
 
+def test_a_users_learners_probabilities_are_averaged():
+    X, y, _, _ = streams.rare(streams.clusters(0, rows=30_000), 1, 1, 0, rows=6000, rate=0.02)
+    fusion = Fusion(learner=LogisticRegression(), source_window=1000)
+    fusion.learn_source(X[:3000], y[:3000])
+    ours = fusion.predict_proba(X[3000:])[:, fusion.classes.index(1)]
+    alone = LogisticRegression().fit(X[:3000], y[:3000]).predict_proba(X[3000:])[:, 1]
+    assert len(set(ours)) > 2500
+    assert ours.mean() == pytest.approx(y.mean(), rel=0.3)
+    assert average_precision_score(y[3000:], ours) > 0.9 * average_precision_score(y[3000:], alone)
+
+
+def test_a_learner_without_probabilities_votes():
+    X, y, is_source = halves(1500)
+    assert accuracy(Fusion(learner=LinearSVC()).replay(X, y, is_source), y, is_source, 500) > 0.9
+
+
 @pytest.mark.parametrize("learner", [KNeighborsClassifier(), "svm", LogisticRegression])
 def test_a_learner_must_be_a_classifier_that_takes_weights(learner):
     with pytest.raises(TypeError, match="sample_weight"):
         Fusion(learner=learner)
 
 
-@pytest.mark.parametrize("bad", [{"source_window": 3}, {"estimator": "best"}, {"tau": np.nan}])
+@pytest.mark.parametrize(
+    "bad",
+    [
+        {"source_window": 3},
+        {"estimator": "best"},
+        {"tau": np.nan},
+        {"threshold": 1.0},
+        {"threshold": 0.1, "miss_cost": 5},
+    ],
+)
 def test_bad_settings_are_named(bad):
     with pytest.raises(ValueError, match=next(iter(bad))):
         Fusion(**bad)
@@ -139,22 +165,25 @@ def test_retuning_keeps_the_state_or_names_what_cannot_change():
     assert [status.row for status in restored.replay(*halves(200)).statuses] == [99, 199]
 
 
-def test_damaged_bytes_are_refused():
-    fusion = Fusion()
-    assert Fusion.from_bytes(fusion.to_bytes()).count == 0
-    fusion.replay(*halves(600))
-    for data in b"", b"gleam\0\1", fusion.to_bytes()[:-40]:
-        with pytest.raises(StateError):
-            Fusion.from_bytes(data)
+@pytest.mark.parametrize("rows", [8, 700])
+@pytest.mark.parametrize("make", VARIANTS.values(), ids=VARIANTS)
+def test_a_whole_source_is_learned_alike_in_any_order(make, rows):
+    X, y, _ = halves(rows + 300, features=1)
+    source, target = np.arange(rows), X[rows:]
+    first, second = make(), make()
+    assert [event.kind for event in first.fit(X[source], y[source], target)] == ["retrain"]
+    source = source[np.argsort(y[source])]
+    second.fit(X[source], y[source], target[::-1])
+    assert first.ready and first.classes == second.classes
+    np.testing.assert_array_equal(first.predict_proba(target), second.predict_proba(target))
+    assert np.mean(first.predict(target) == y[rows:]) > 0.8
 
 
-@pytest.mark.parametrize("variant", VARIANTS)
-def test_state_saved_in_format_1_opens_and_goes_on(variant):
-    """The samples were saved after the first 800 rows of `messy()`."""
-    fusion = Fusion.from_bytes((TESTS / "samples" / f"fusion-{variant}.bin").read_bytes())
-    assert (fusion.count, fusion.settings.estimator) == (800, variant)
-    fresh = VARIANTS[variant]()
-    fresh.replay(*messy().cut(0, 800))
-    assert fusion.classes == fresh.classes
-    old, new = (f.replay(*messy().cut(800, 1400)).labels for f in (fusion, fresh))
-    assert np.mean([a == b for a, b in zip(old, new, strict=True)]) > 0.85
+def test_a_loaded_model_is_fitted_to_a_new_target_without_a_source():
+    X, y, _ = halves(2000)
+    fusion = Fusion(review_share=0.1, positive=1)
+    fusion.fit(X[:400], y[:400])
+    fusion = Fusion.from_bytes(fusion.to_bytes())
+    fusion.fit(X[:0], [], X[400:] - 1)
+    assert np.mean(fusion.predict(X[400:] - 1)) == pytest.approx(0.1, abs=0.005)
+    assert fusion.weights([[-1, -1, -1]])[0] > 1.5

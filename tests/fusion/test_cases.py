@@ -2,12 +2,14 @@
 
 import lz4.frame
 import numpy as np
+import pandas as pd
 import pytest
 from sklearn.ensemble import ExtraTreesClassifier
 from sklearn.metrics import average_precision_score
 
 from benchmarks.fusion import streams
 from densiflow.estimators import Fusion
+from densiflow.estimators.fusion.rows import Rows
 from tests.fusion.streams import VARIANTS, accuracy, drifts, halves
 
 both = pytest.mark.parametrize("make", VARIANTS.values(), ids=VARIANTS)
@@ -98,9 +100,78 @@ def test_labels_keep_flowing_whatever_the_source_does(make, pattern):
     assert fusion.nbytes < 600_000
 
 
-def test_autocorrelated_rows_raise_no_storm():
-    stream = streams.gaussians(10, seed=0, rows=40_000, correlation=0.95)
-    assert len(drifts(Fusion().replay(*stream))) <= 4
+@pytest.mark.parametrize("correlation", [0.95, 0.999])
+def test_autocorrelated_rows_raise_no_storm(correlation):
+    stream = streams.gaussians(10, seed=0, rows=30_000, correlation=correlation)
+    assert len(drifts(Fusion().replay(*stream))) <= 1
+
+
+def test_a_source_of_one_class_claims_no_accuracy():
+    X, _, is_source = halves(1000)
+    (status,) = Fusion(status_every=1000).replay(X, ["fraud"] * 1000, is_source).statuses
+    assert status.warnings == ["one_class"]
+    assert status.source_accuracy is status.estimated_target_accuracy is None
+    assert status.accuracy_range is None
+
+
+def test_a_category_that_the_source_never_showed_is_named_and_widens_the_range():
+    rng = np.random.default_rng(0)
+    X, y, is_source = halves(7000)
+    merchants = rng.choice(list("abcdefgh"), len(X)).astype(object)
+    new = ~is_source & (rng.random(len(X)) < 0.08) & (np.arange(len(X)) >= 2000)
+    merchants[new], y[new] = "new shop", 1 - y[new]
+    replay = Fusion(status_every=1750).replay(Rows(X, merchants[:, None]), y, is_source)
+    (event,) = (event for event in drifts(replay) if event.categories)
+    assert (event.kind, event.features, event.categories) == ("target_shift", ["x3"], ["new shop"])
+    assert 2000 < event.row < 2800
+    before, after = replay.statuses[0], replay.statuses[-1]
+    assert before.uncovered_share == 0
+    assert after.uncovered_share == pytest.approx(0.08, abs=0.04)
+    low, high = after.accuracy_range
+    assert low < accuracy(replay, y, is_source, 4500) < 0.93 < high
+
+
+@pytest.mark.parametrize("kind", [str, int])
+def test_2000_merchants_rank_as_well_as_by_their_mean_label(kind):
+    rng = np.random.default_rng(0)
+    merchants, X = rng.integers(2000, size=16_000), rng.normal(size=(16_000, 2))
+    y = rng.logistic(size=len(X)) < 1.5 * rng.normal(size=2000)[merchants] - 3.5
+    frame = pd.DataFrame(X).assign(merchant=(7919 * merchants + 10**11).astype(kind))
+    fusion = Fusion()
+    fusion.learn_source(frame[:8000], y[:8000])
+    ours = fusion.predict_proba(frame[8000:])[:, fusion.classes.index(True)]
+    means = pd.Series(y[:8000]).groupby(merchants[:8000]).mean().reindex(merchants[8000:])
+    theirs = average_precision_score(y[8000:], means.fillna(y.mean()))
+    assert average_precision_score(y[8000:], ours) > theirs
+
+
+def test_the_same_rows_are_flagged_in_another_order_and_most_under_another_seed():
+    X, y, _, _ = streams.rare(streams.clusters(0, rows=30_000), 1, 1, 0, rows=12_000, rate=0.03)
+    plain, flagged = np.arange(4000, 12_000), []
+    for seed, order in (0, plain), (0, np.random.default_rng(0).permutation(plain)), (1, plain):
+        fusion = Fusion(seed=seed, threshold=0.1)
+        fusion.learn_source(X[:4000], y[:4000])
+        flagged.append(set(order[np.array(fusion.classify_target(X[order])) == 1]))
+    first, reordered, reseeded = flagged
+    assert len(first & reordered) >= 0.97 * max(len(first), len(reordered))
+    assert len(first & reseeded) >= 0.8 * max(len(first), len(reseeded))
+
+
+def test_a_feature_that_goes_missing_in_the_target_leaves_the_others_to_decide():
+    X, y, _ = halves(900)
+    X[np.flatnonzero(y)[:3], 1:] = X[400:, 1:] = np.nan
+    fusion = Fusion()
+    fusion.fit(X[:400], y[:400], X[400:])
+    assert np.mean(fusion.predict(X[400:]) == y[400:]) > 0.93
+
+
+def test_positives_that_are_labeled_sooner_than_negatives_do_not_fill_the_window():
+    X, _, is_source = halves(9000, share=0.5)
+    y = X[:, 0] > 1
+    times = np.arange(9000.0) - 100_000 * (is_source & ~y)
+    replay = Fusion(source_window=400).replay(X, y, is_source, times)
+    said = replay.probabilities[-1000:, replay.classes.index(True)]
+    assert said.mean() == pytest.approx(y.mean(), abs=0.04)
 
 
 def test_a_rare_class_outlives_the_window():
@@ -170,14 +241,19 @@ def test_a_number_is_judged_against_its_recent_level_when_that_is_what_counts():
 
 def test_labels_follow_moving_clusters_that_the_source_seldom_visits():
     stream = streams.split(streams.rbf(0.003, rows=12_000), "hard", seed=0)
-    assert accuracy(Fusion().replay(*stream), stream.y, stream.is_source, 5000) > 0.9
+    replay = Fusion().replay(*stream)
+    truth, (low, high) = (
+        accuracy(replay, stream.y, stream.is_source, 4500),
+        replay.statuses[-1].accuracy_range,
+    )
+    assert truth > 0.9 and 0.6 < low < truth < high
 
 
-def test_state_at_54_features_is_under_10_mb_even_if_100_labels_are_noise():
+def test_state_is_small_even_if_100_labels_are_noise():
     rng = np.random.default_rng(0)
-    X = np.where(rng.random((7000, 54)) < 0.05, np.nan, rng.normal(size=(7000, 54)))
+    X = np.where(rng.random((800, 54)) < 0.05, np.nan, rng.normal(size=(800, 54)))
     fusion = Fusion()
-    fusion.replay(X, rng.integers(100, size=7000), rng.random(7000) < 0.5)
+    fusion.replay(X, rng.integers(100, size=800), rng.random(800) < 0.9)
     state = lz4.frame.decompress(fusion.to_bytes()[len(b"fusion\0\2z") + 4 :])
-    assert len(state) < 10_000_000
+    assert len(state) < 5_000_000
     assert 0.9 < fusion.nbytes / len(state) < 1.1

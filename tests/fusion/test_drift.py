@@ -92,6 +92,26 @@ def test_the_estimate_sees_that_the_target_is_harder_than_the_source():
     assert status.estimated_target_accuracy == pytest.approx(truth, abs=0.05)
 
 
+def test_the_range_widens_as_the_target_leaves_the_source():
+    X, y, is_source = halves(3000)
+    statuses = []
+    for offset in 0, 8:
+        X[~is_source, 1] += offset
+        statuses += Fusion(status_every=3000).replay(X, y, is_source).statuses
+    near, far = statuses
+    assert near.uncovered_share == 0 and np.ptp(near.accuracy_range) < 0.08
+    assert far.uncovered_share > 0.95 and np.ptp(far.accuracy_range) > 0.35
+
+
+def test_a_classs_reserve_does_not_count_in_the_sources_histogram():
+    X, _, is_source = halves(6000, share=0.7)
+    X[:, 0] = X[:, 0] > 2
+    fusion = Fusion(source_window=400)
+    fusion.replay(X, X[:, 0] > 0, is_source)
+    flag = next(feature for feature in fusion.status().features if feature.name == "x0")
+    assert flag.source[-1] < 0.05 and fusion.status(features=False).features == []
+
+
 def test_the_status_of_a_new_classifier_holds_no_figures():
     status = Fusion().status()
     assert status.source_accuracy is status.estimated_target_accuracy is None

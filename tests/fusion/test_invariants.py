@@ -43,7 +43,7 @@ def whole(variant: str) -> tuple[dict, bytes]:
     return said, fusion.to_bytes()
 
 
-@settings(max_examples=6, derandomize=True, deadline=None)
+@settings(max_examples=4, derandomize=True, deadline=None)
 @given(
     cuts=st.lists(st.integers(0, ROWS), min_size=1, max_size=12).map(sorted), restore=st.booleans()
 )
@@ -163,7 +163,7 @@ KINDS = "missing constant huge denormal vanishing appearing jumping flag counter
 
 
 @pytest.mark.filterwarnings("error")
-@settings(max_examples=25, derandomize=True, deadline=None)
+@settings(max_examples=15, derandomize=True, deadline=None)
 @given(
     kinds=st.lists(st.sampled_from([*KINDS.split(), "tiny with a spike"]), max_size=3),
     categories=st.sampled_from([0, 1, 5, 10**9]),

@@ -12,7 +12,7 @@ from densiflow.estimators.fusion.arrays import Floats, Ints
 # It applies when three quarters of the source score above three quarters of the target.
 _QUARTER = 0.25
 # What the slope is taken to be until low rows with labels say otherwise. Measured without any.
-_USUAL_SLOPE, _SLOPE_SPREAD = 0.9, 0.3
+_USUAL_SLOPE, _SLOPE_SPREAD = 0.7, 0.3
 _SLOPES = np.linspace(0, 1.5, 16)
 
 
@@ -27,7 +27,7 @@ class LowScores(Struct, frozen=True):
     def fit(cls, on_source: Floats, labels: Ints, on_target: Floats) -> "LowScores | None":
         label = int(on_target.sum(axis=0).argmin())
         scores = on_source[:, label]
-        pivot = float(np.quantile(scores, _QUARTER))
+        pivot = float(np.median(scores))
         low = scores <= np.quantile(on_target[:, label], 1 - _QUARTER)
         if low.mean() >= _QUARTER or not 0 < pivot < 0.5:
             return None

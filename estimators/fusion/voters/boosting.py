@@ -18,6 +18,8 @@ _FEWEST_LEAVES, _MOST_LEAVES = 24, 127
 _MOST_ROUND_LEAVES = 1000
 _ROWS_PER_BIN = 30
 _FEWEST_BINS, _MOST_BINS = 24, 255
+# Each tree sees this share of the axes, and at least this many.
+_AXIS_SHARE, _FEWEST_AXES = 0.6, 12
 _DEEPEST = 12
 _PARAMETERS = {
     "learning_rate": 0.2,
@@ -28,7 +30,6 @@ _PARAMETERS = {
     # Draws a small leaf toward its parent, which keeps noisy labels from being learned by heart.
     "path_smooth": 20.0,
     "min_gain_to_split": 0.001,
-    "feature_fraction": 0.6,
     "max_delta_step": 3.0,
     "bin_construct_sample_cnt": 10_000,
     # Otherwise rows whose axes cannot be split leave it with none, which it refuses.
@@ -110,6 +111,7 @@ def grow(
     leaves = min(leaves, _MOST_ROUND_LEAVES // len(present))
     bins = min(max(len(labels) // _ROWS_PER_BIN, _FEWEST_BINS), _MOST_BINS)
     parameters: dict[str, Any] = {**_PARAMETERS, "num_leaves": leaves, "max_bin": bins}
+    parameters["feature_fraction"] = min(max(_FEWEST_AXES / len(space), _AXIS_SHARE), 1.0)
     start = scores[:, present].astype(np.float64)
     if len(present) == 2:
         parameters["objective"] = "binary"

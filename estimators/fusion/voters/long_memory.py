@@ -30,13 +30,17 @@ _MOST_ERRORS, _LEAST_LEAD = 1.3, 0.5
 _ERRORS_KEPT = 0.999
 # In nats. The trees have the benefit of this much doubt.
 _MOST_LAG = 2.0
+_TELLING_RATES = 0.7
 _LEAST_PROBABILITY = 1e-4
 # Brings log odds to about the range of the other voters' scores.
 _SCALE = np.float32(0.25)
+_LEAST_ROOT = np.float32(1e-3)
 # A constant score for the first class, whose trust may have either sign.
 _INTERCEPT = 2.0
 # Bounds a step, at about a second: its rows, times its features, times the trees of a round.
-_MOST_WORK = 25_000_000
+_MOST_WORK = 30_000_000
+# A tree costs as much as these would, however few its own.
+_OVERHEAD_ROWS, _OVERHEAD_FEATURES = 2000, 10
 _FEWEST_STEP_ROWS = 2000
 _SPACE_ROWS = 4000
 # Trees lose accuracy under strong weights, so theirs are tempered to this effective share.
@@ -50,7 +54,7 @@ class _Pace(NamedTuple):
     """It regrows as many stages as this allows, and at least one."""
 
 
-_STEADY = _Pace(0.15, 2_500_000)
+_STEADY = _Pace(0.15, 4_000_000)
 _SILENT = _Pace(0.55, 0)
 # After a burst of labels there is time to catch up.
 _IN_A_PAUSE = _Pace(0.03, _MOST_WORK)
@@ -92,6 +96,8 @@ class LongMemory(Struct):
     ) -> Floats:
         """Probabilities from the other voters' `scores` and the trees', or those `without` them."""
         scores[Voter.BOOSTED_TREES] = _SCALE * self._log_odds(values, scores.shape[2])
+        # A root has a floor, and log odds go on falling where the source has no rows.
+        scores[Voter.LOGISTIC_ODDS] = 2 * _SCALE * np.log(scores[Voter.LOGISTIC] + _LEAST_ROOT)
         scores[Voter.INTERCEPT, :, 0] = _INTERCEPT
         probabilities = self.stack.combine(scores, taught, weights, long_prior(self.short_trust))
         if len(rows := (taught >= 0).nonzero()[0]):
@@ -149,6 +155,8 @@ class LongMemory(Struct):
         self.lead *= kept
         self.is_followed = self.lead >= -_MOST_LAG
         self.has_a_vote = bool(self.tree_errors + _LEAST_LEAD <= _MOST_ERRORS * self.vote_errors)
+        # Where an id says much, the trees cannot keep up alone, and may still have much to add.
+        self.has_a_vote |= bool(self.rates and self.short_trust[Voter.VALUE_RATES] > _TELLING_RATES)
 
     def _step(self, training: TrainingSet, work: float, context: Context) -> None:
         self.new_rows, labels = 0, self.archive.all_labels()
@@ -171,7 +179,8 @@ class LongMemory(Struct):
             weights *= ratios ** tempering_power(ratios, TREE_EFFECTIVE_SHARE)
         shares = np.bincount(labels, weights, len(counts)) + 0.5 * weights.mean()
         self.log_shares = np.log(shares / shares.sum()).astype(np.float32)
-        regrown = int(np.clip(work // (len(labels) * _work_per_row(counts, context)), 1, _STAGES))
+        per_stage = (len(labels) + _OVERHEAD_ROWS) * _work_per_row(counts, context)
+        regrown = int(np.clip(work // per_stage, 1, _STAGES))
         self.stages = self.stages[max(len(self.stages) + regrown - _STAGES, 0) :]
         scores = self._log_odds(values, context.classes)
         points, weights = space.points(values), weights / weights.mean()
@@ -187,7 +196,7 @@ def _has_paused(context: Context) -> bool:
 def _work_per_row(counts: Ints, context: Context) -> int:
     """Two classes need one tree a round, and more need one each."""
     present = np.count_nonzero(counts)
-    return context.width * (1 if present == 2 else present)
+    return (context.width + _OVERHEAD_FEATURES) * (1 if present == 2 else present)
 
 
 def _sample(

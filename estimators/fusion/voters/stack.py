@@ -20,7 +20,8 @@ class Voter(IntEnum):
     LOGISTIC = 4
     VALUE_RATES = 5
     BOOSTED_TREES = 6
-    INTERCEPT = 7
+    LOGISTIC_ODDS = 7
+    INTERCEPT = 8
 
 
 class Prior(NamedTuple):
@@ -53,7 +54,7 @@ SHORT = Prior(
 )
 # With them, the others keep this share of the trust that they have earned without.
 _KEPT_TRUST = 0.5
-_ADDED_TRUST = _by_voter(boosted_trees=1.6, value_rates=0.5)
+_ADDED_TRUST = _by_voter(boosted_trees=1.6, logistic_odds=0.5, value_rates=0.5)
 _LEAST_TRUST = _by_voter(intercept=-np.inf)
 _SWEEPS = 4
 
