@@ -54,7 +54,8 @@ class LateLabels(ClassifyCase):
         self.rows = (int(self.times.max()) - self.start_ms) // self.step_ms + 1
 
     def healths(self):
-        return [event["health"] for event in self.read("events") if event["health"]]
+        events = sorted(self.read("events"), key=lambda event: event["count"])
+        return [event["health"] for event in events if event["health"]]
 
     def joined_beforehand(self):
         """The library's labels, given each record's features again when its label comes."""

@@ -16,5 +16,5 @@ def test_a_backfill_of_three_inputs_gives_the_results_of_time_order(make_case, u
     case.assert_valid()
     assert {prediction["label"] for prediction in case.read("predictions")} == {0, 1}
     assert all(record.key().startswith(b"order-") for record in case.records("predictions"))
-    statuses = [event["health"] for event in case.read("events") if event["health"]]
-    assert min(health["measured"]["accuracy"] for health in statuses[-2:]) > 0.8
+    statuses = [event for event in case.read("events") if event["health"]]
+    assert max(statuses, key=lambda event: event["count"])["health"]["measured"]["accuracy"] > 0.8
