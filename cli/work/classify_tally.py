@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from densiflow.estimators.fusion.results import Label
+from densiflow.estimators.fusion.results import Label, Replay
 from densiflow.operators.classify.measured import measured
-from densiflow.operators.classify.predictions import Answered, ClassifyOutput
+from densiflow.operators.classify.predictions import ClassifyOutput
 from densiflow.schemas import cells
 from densiflow.schemas.block import Objects, group
 from densiflow.schemas.classify_messages import Measured
@@ -111,7 +111,7 @@ class Tally:
             self.last_rows[rows.streams[0]] = rows[np.array([-1])]
             self.labels.update(answers.labels if answers else {None: len(rows)})
         if self._truths:
-            self._answers += [self._kept(part) for part in output.answered if part.answers]
+            self._answers += [self._kept(rows, said) for rows, said in output.answered if said]
 
     def measure(self) -> tuple[Measured | None, dict[str, Measured | None]]:
         """Over all rows, and for each pair."""
@@ -128,9 +128,7 @@ class Tally:
         pairs = {name: of(order[slice(*s)]) for name, s in zip(self._pairs, spans, strict=True)}
         return of(order) if len(pairs) > 1 else next(iter(pairs.values())), pairs
 
-    def _kept(self, part: Answered) -> Answers:
-        rows, answers = part
-        assert answers
+    def _kept(self, rows: PlacedBlock, answers: Replay) -> Answers:
         numbers = self._classes.numbers(answers.classes)
         scores = answers.probabilities @ np.equal.outer(numbers, self.scored)
         pair = self._pairs.setdefault(rows.streams[0], len(self._pairs))
