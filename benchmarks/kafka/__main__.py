@@ -53,7 +53,9 @@ def density(bench):
     peers = ["sql", "limit", "per-record"]
     compare_density(bench, "Density, 100 streams", STEADY_RECORDS, 100, peers, seconds=PEER_SECONDS)
     title, only_alerts = "The same, writing alerts only", {"output": {"scores": None}}
-    compare_density(bench, title, STEADY_RECORDS, 100, [], settings=only_alerts)
+    job = bench.density_job(latency_topic(bench, STEADY_RECORDS, 100), **only_alerts)
+    # An idle source commits its last offsets late.
+    compare(bench, title, lambda: job, STEADY_RECORDS * 0.8, [])
 
 
 def other_peers(bench):
