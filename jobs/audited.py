@@ -10,6 +10,10 @@ from pyflink.datastream.state import ValueStateDescriptor
 from densiflow.jobs.kafka.audit import LEDGER, RECEIPT_HEADER, Audit, Ledger
 from densiflow.operators.encode import MESSAGES_PER_ROW, batch
 
+# A timer that Python sets just before a checkpoint can miss it, and an idle shard would then never
+# be audited after a restore. So each one is set several rounds ahead.
+_TIMERS_AHEAD = 3
+
 
 class Audited(KeyedProcessFunction, KeyedCoProcessFunction):  # type: ignore[misc]
     """Each of the function's rows gains a last field, the Kafka headers of its messages."""
@@ -47,8 +51,10 @@ class Audited(KeyedProcessFunction, KeyedCoProcessFunction):  # type: ignore[mis
         if timers.current_processing_time() >= self._due.get(shard, 0):
             yield from self._with_receipts(self._lost(shard, ledger), shard, ledger)
             self._stored.update(LEDGER.pack(ledger))
-            self._due[shard] = timers.current_processing_time() + round(self._audit.period * 1000)
-            timers.register_processing_time_timer(self._due[shard])
+            period = round(self._audit.period * 1000)
+            self._due[shard] = (timers.current_processing_time() // period + 1) * period
+            for ahead in range(_TIMERS_AHEAD):
+                timers.register_processing_time_timer(self._due[shard] + ahead * period)
         yield from self._with_receipts(rows, shard, ledger)
 
     def _ledger(self, shard: int) -> Ledger:

@@ -44,6 +44,8 @@ def local_jvm(job: Job, log: Path) -> Iterator[set[psutil.Process]]:
 def _set_up(job: Job, log: Path) -> None:
     reporter = Path(pyflink.__file__).parent.glob("plugins/metrics-prometheus/*.jar")
     jars = [*connector_jars(), *reporter, os.environ.get("HADOOP_CLASSPATH", "")]
+    # Where PyFlink has to find its own home, it also overrides FLINK_PLUGINS_DIR.
+    os.environ.setdefault("FLINK_HOME", str(Path(pyflink.__file__).parent))
     file_system = FILE_SYSTEMS.get(job.state_dir.partition("://")[0])
     if file_system and "FLINK_PLUGINS_DIR" not in os.environ:
         os.environ["FLINK_PLUGINS_DIR"] = str(plugins_folder(file_system))
