@@ -47,5 +47,9 @@ HEALTHY: dict[str, Callable[[Generator, int], Floats]] = {
     "trend": lambda random, n: 0.01 * np.arange(n) + random.normal(size=n),
     "autoregressive": _autoregressive,
     "random walk": lambda random, n: random.normal(size=n).cumsum(),
+    "daily, heavy-tailed": lambda random, n: (
+        traffic(random, minutes(n), 1, 0) + 20 * random.standard_t(3, n)
+    ),
+    "walk, heavy-tailed": lambda random, n: random.standard_t(3, n).cumsum(),
     "counter": lambda random, n: random.poisson(300, n).cumsum() % 3e6,
 }

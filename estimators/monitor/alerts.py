@@ -34,8 +34,8 @@ def of(
     value, expected, low, high = incident["worst"].item()
     return [
         Alert(
-            index=index,
-            row=row,
+            row=index,
+            stream=row,
             time=None if math.isnan(time) else float(time),
             state="open" if opened else "closed",
             kind=kind,

@@ -1,10 +1,12 @@
 """The turns in a lane's life that need a sort or new memory, which the compiled pass lacks."""
 
+import math
+
 import numpy as np
 
 from densiflow.estimators.gleam.numerics import Floats
-from densiflow.estimators.monitor.steps import ranks, seasons
-from densiflow.estimators.monitor.steps.clock import DAY, MINUTE
+from densiflow.estimators.monitor.steps import peaks, ranks, seasons
+from densiflow.estimators.monitor.steps.clock import DAY, JUMP, MINUTE
 from densiflow.estimators.monitor.steps.layout import GROWN, PENDING, STREAM, YOUTH
 from densiflow.estimators.monitor.steps.records import Records
 
@@ -12,7 +14,7 @@ _BLANK = np.zeros(1, STREAM)[0]
 # The medians that a lane starts again from are worth this many values.
 MEDIANS_AGE = 4
 # Edges are set from at least this many values, and again when a share has drifted this far.
-FEWEST_FOR_EDGES, MOST_DRIFT = 256, 0.15
+FEWEST_FOR_EDGES, MOST_DRIFT = 240, 0.15
 
 
 def grow(stream: np.void) -> Records:
@@ -27,11 +29,13 @@ def grow(stream: np.void) -> Records:
     grown = records[0]
     middle = _median(times)
     step_seconds = _median(gaps) if len(gaps) else MINUTE
+    if abs(times[1] - times[0]) > JUMP * step_seconds:  # The clock could not doubt the first.
+        times[0] = times[1] - step_seconds
     seasons.lay_out(grown["seasons"], step_seconds, middle)
     grown["first_day_ends"] = middle - step_seconds * YOUTH / 2 + DAY
     grown["hour_factors"] = 1.0
 
-    early = values[:16]
+    early = values[: peaks.RUN]
     stream["origin"] = origin = _median(early)
     stream["forecast"] = _BLANK["forecast"]
     forecast, repeats = stream["forecast"], stream["repeats"]
@@ -51,6 +55,12 @@ def restart(stream: np.void) -> None:
     stream["incident"]["is_open"] = False
 
 
+def first_advantage(stream: np.void, values: Floats) -> float:
+    """About what the forecast has gained on these values, before any density has scored them."""
+    scatter, spread = _median(np.abs(values - _median(values))), stream["forecast"]["slow_spread"]
+    return min(math.log(scatter / spread), 1.0) if scatter > spread > 0 else 0.0
+
+
 def latest(handover: np.void, count: int) -> Floats:
     """The last values that were learnt, oldest first."""
     total = int(handover["total"])
@@ -65,8 +75,8 @@ def set_edges(grown: np.void) -> None:
     own, handover = grown["ranks"], grown["handover"]
     if own["weight"] and np.abs(own["usual"] - own["first"]).max() < MOST_DRIFT:
         return
-    count = min(int(grown["signs"]["runs"]) * 16, PENDING)
-    if count >= FEWEST_FOR_EDGES - 16:
+    count = min(int(grown["signs"]["runs"]) * peaks.RUN, PENDING)
+    if count >= FEWEST_FOR_EDGES:
         values = np.sort(latest(handover, count))
         own["edges"] = values[(np.array(ranks.QUANTILES) * len(values)).astype(int)]
         own["first"] = own["usual"] = own["recent"] = values.searchsorted(

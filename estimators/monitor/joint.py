@@ -40,7 +40,7 @@ class Course(msgspec.Struct):
     since_count: int = 0
     since_time: float = math.nan
     disagree: bool = False
-    # The lanes whose incidents are open, and the stream's own alert, whose `index` is a count.
+    # The lanes whose incidents are open, and the stream's own alert, whose `row` is a count.
     open_lanes: int = 0
     incidents: int = 0
     opened: Alert | None = None
@@ -125,9 +125,8 @@ class Joint:
         for k, (index, gain) in enumerate(zip(run.tolist(), gains.tolist(), strict=True)):
             if not math.isnan(gain) and possible[k]:
                 chosen[k] = withheld[k] or course.advantage >= LEAST_ADVANTAGE
-                course.advantage += (
-                    0.0 if withheld[k] else ADVANTAGE_RATE * (gain - course.advantage)
-                )
+                if not (withheld[k] or course.disagree):
+                    course.advantage += ADVANTAGE_RATE * (gain - course.advantage)
             p_value = 1.0 if withheld[k] else (by_error if chosen[k] else plain).p_value[k]
             self._merge_alerts(
                 row, block, index, self._weigh(settings.alerts, block, index, p_value)
@@ -187,13 +186,13 @@ class Joint:
             course.incidents += 1
             alert = msgspec.structs.replace(
                 worst or self._disagreement(block, index, severity or 1.0),
-                index=index,
-                row=row,
+                row=index,
+                stream=row,
                 time=time,
                 incident=course.incidents,
                 **_sighting(block, index, worst),
             )
-            course.opened = msgspec.structs.replace(alert, index=course.count)
+            course.opened = msgspec.structs.replace(alert, row=course.count)
             result.alerts.append(alert)
             return
         if worst and worst.severity > course.opened.severity:
@@ -201,12 +200,12 @@ class Joint:
         if not (course.open_lanes or course.disagree):
             opened, course.opened = course.opened, None
             ending = worst.ending if worst else "new_normal" if course.evidence < 0 else "recovered"
-            length = opened.length + course.count - opened.index
+            length = opened.length + course.count - opened.row
             result.alerts.append(
                 msgspec.structs.replace(
                     opened,
-                    index=index,
-                    row=row,
+                    row=index,
+                    stream=row,
                     time=time,
                     state="closed",
                     length=length,
@@ -218,8 +217,8 @@ class Joint:
     def _disagreement(self, block: Block, index: int, severity: float) -> Alert:
         course, dimension = self.course, int(block.result.dimension[index])
         return Alert(
-            index=index,
-            row=0,
+            row=index,
+            stream=0,
             time=None,
             state="open",
             kind="departure",

@@ -33,6 +33,9 @@ from densiflow.estimators.monitor.tables import tabulate
 
 # Before this many values a fit would cost more than all else, and the forecast scores alone.
 FIRST_FIT = 256
+# While the forecast gains this many nats a value, the density of the values scores next to nothing,
+# and is refitted only once it lags by this many times the values that it was fitted on.
+FAR_AHEAD, MOST_LAG = 0.5, 3.0
 NEVER = 2**62
 
 
@@ -57,7 +60,7 @@ class Owned:
 
     @gleam.setter
     def gleam(self, gleam: Gleam) -> None:
-        self._saved, self._gleam = b"", gleam
+        self._saved, self._gleam = b"", Gleam.from_state(gleam.state)  # Less its large table.
 
     @classmethod
     def opened(cls, saved: SavedLane) -> "Owned":
@@ -88,6 +91,8 @@ class Lanes:
         self.streams = np.zeros(0, STREAM)
         self.owned: dict[int, Owned] = {}
         self.owned_bytes = 0
+        self._asked: Gleam | None = None
+        self._answer: parts.AnyDensity | None = None
 
     def reserve(self, count: int) -> None:
         if count > len(self.streams):
@@ -128,8 +133,15 @@ class Lanes:
                 self._attach(row, owned)
 
     def fitted_density(self, row: int) -> parts.AnyDensity | None:
+        """The lane's fit, or one made now if that is overdue. The latest answer is kept."""
         gleam = self.owned[row].gleam if row in self.owned else None
-        return parts.density_of(gleam.state.model) if gleam and gleam.state.model else None
+        if gleam is None or gleam.state.model is None:
+            return None
+        if self._asked is not gleam:  # Each hand-over leaves a new object.
+            copy = Gleam.from_bytes(gleam.to_bytes()) if gleam.state.schedule.due else None
+            self._answer = copy.refit() if copy else parts.density_of(gleam.state.model)
+            self._asked = gleam
+        return self._answer
 
     def with_waiting(self, row: int) -> Gleam:
         """A copy of the lane's estimator that has also learnt the values which wait for it."""
@@ -194,8 +206,8 @@ class Lanes:
 
     def _grow(self, row: int, owned: Owned) -> None:
         stream, work = self.streams[row], self._work[0]
-        values, times = stream["young_values"].copy(), stream["young_times"].copy()
         owned.grown = growth.grow(stream)
+        values, times = stream["young_values"].copy(), stream["young_times"].copy()
         self._plan(stream, owned)
         self._attach(row, owned)
         claimed, stream["clock"]["claimed"], work["replaying"] = (
@@ -208,57 +220,61 @@ class Lanes:
 
     def _hand_over(self, row: int, owned: Owned) -> None:
         assert owned.grown is not None
-        stream, grown, model = self.streams[row], owned.grown[0], self.settings.model
+        stream, grown = self.streams[row], owned.grown[0]
         handover = grown["handover"]
         growth.set_edges(grown)
         if self.fits:
-            values, times = growth.latest(handover, handover["count"]), None
-            if seconds := tick_seconds(model):
-                times = np.full(
-                    len(values), min(handover["latest_time"] - seconds / 2, stream["clock"]["time"])
-                )
-                times[-1] = stream["clock"]["time"]
-            gleam = owned.gleam or Gleam.from_settings(model)
-            gleam.retune(model)
-            fitted = gleam.state.model
-            gleam.learn_many(values, times)
-            gleam.state.history.flush(model)  # Values have waited here already.
-            gleam.state.schedule.outliers -= int(handover["outliers"]) * model.learn_outliers
-            if gleam.state.schedule.due:
-                gleam.refit()
-            if gleam.state.model is not fitted:
-                self._use(row, owned, gleam)
-            else:
-                owned.gleam = gleam
+            self._teach(row, owned, handover)
         handover["count"] = handover["outliers"] = 0
         self._plan(stream, owned)
         self._attach(row, owned)
+
+    def _teach(self, row: int, owned: Owned, handover: np.void) -> None:
+        """Gives the waiting values to the lane's estimator, and refits that if it is due."""
+        stream, model = self.streams[row], self.settings.model
+        values, times = growth.latest(handover, handover["count"]), None
+        if seconds := tick_seconds(model):  # Only the last value can be in a new tick.
+            now = stream["clock"]["time"]
+            times = np.full(len(values), min(handover["latest_time"] - seconds / 2, now))
+            times[-1] = now
+        gleam = owned.gleam or Gleam.from_settings(model)
+        gleam.retune(model)
+        state, fitted = gleam.state, gleam.state.model
+        gleam.learn_many(values, times)
+        if state.history.waiting > PENDING:  # Sooner than it would, to keep the state small.
+            state.history.flush(model)
+        state.schedule.outliers -= int(handover["outliers"]) * model.learn_outliers
+        if fitted is None:
+            stream["advantage"] = growth.first_advantage(stream, values)
+        may_lag = MOST_LAG * fitted.size if fitted and stream["advantage"] > FAR_AHEAD else 0
+        if state.schedule.due and state.schedule.learnt >= may_lag:
+            gleam.refit()
+        if state.model is not fitted:
+            self._use(row, owned, gleam)
+        else:
+            owned.gleam = gleam
 
     def _use(self, row: int, owned: Owned, gleam: Gleam) -> None:
         stream, density = self.streams[row], gleam.scoring_density
         if owned.nodes is None:
             stream["forecast_share"] = 0.5
-        owned.nodes = None
+        owned.nodes, owned.gleam = None, gleam
         if isinstance(density, Density):
             rate, grain = self.settings.model.outlier_rate, stream["repeats"]["grain"]
             owned.nodes = tabulate(density, rate, grain, stream["table"])
-        owned.gleam = Gleam.from_state(gleam.state)  # Without its own table, which is large.
 
     def _plan(self, stream: np.void, owned: Owned) -> None:
         """Sets the limits at which the waiting values are next handed over."""
         assert owned.grown is not None
         handover, model, gleam = owned.grown[0]["handover"], self.settings.model, owned.gleam
-        most = min(PENDING, (model.window or model.half_life or NEVER) // 4)
-        schedule = gleam and gleam.state.schedule
-        first = PENDING if handover["total"] else FIRST_FIT
-        handover["most_values"] = max(min(most, schedule.values if schedule else first), 1)
-        handover["most_outliers"] = (
-            max(schedule.outliers, 1) if schedule and model.learn_outliers else NEVER
-        )
-        seconds = tick_seconds(model) * self.fits
-        handover["latest_time"] = (
-            (stream["clock"]["time"] // seconds + 1) * seconds if seconds else math.inf
-        )
+        values, outliers = PENDING if handover["total"] else FIRST_FIT, NEVER
+        if gleam and not (schedule := gleam.state.schedule).due:
+            values, outliers = schedule.values, schedule.outliers if model.learn_outliers else NEVER
+        memory = model.window or model.half_life or NEVER
+        handover["most_values"] = min(values, PENDING, memory // 4)
+        handover["most_outliers"], handover["latest_time"] = outliers, math.inf
+        if self.fits and (seconds := tick_seconds(model)):
+            handover["latest_time"] = (stream["clock"]["time"] // seconds + 1) * seconds
 
 
 def _unlink(streams: Records) -> None:

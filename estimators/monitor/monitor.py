@@ -28,7 +28,7 @@ class Monitor:
     >>> traffic *= np.random.default_rng(0).normal(1, 0.03, len(minutes))
     >>> traffic[6480:6600] *= 0.3
     >>> scores = Monitor().score_then_learn(traffic, times=60 * minutes)
-    >>> [(alert.state, alert.index // 60, alert.side) for alert in scores.alerts[-2:]]
+    >>> [(alert.state, alert.row // 60, alert.side) for alert in scores.alerts]
     [('open', 108, 'low'), ('closed', 110, 'low')]
     """
 

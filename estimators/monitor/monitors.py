@@ -207,14 +207,14 @@ class Monitors:
         scores = scores.reshape(values.shape)
         by_index = defaultdict(list)
         for alert in alerts:
-            by_index[alert.index // dimensions].append(
-                msgspec.structs.replace(alert, dimension=alert.index % dimensions)
+            by_index[alert.row // dimensions].append(
+                msgspec.structs.replace(alert, dimension=alert.row % dimensions)
             )
         at_fault = np.abs(scores["error"]).argmax(axis=1).astype(np.uint8)
         joint = warming_up(values)
         result = _columns(scores, at_fault, [])._replace(**joint._asdict())
         self._by_stream(rows, Block(values, times, scores, by_index, result))
-        result.alerts.sort(key=lambda alert: alert.index)
+        result.alerts.sort(key=lambda alert: alert.row)
         return result
 
     def _by_stream(self, rows: Indices, block: Block) -> None:

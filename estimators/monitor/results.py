@@ -1,6 +1,5 @@
 """What a monitor says about values, incidents and seasons."""
 
-from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
 import msgspec
@@ -19,17 +18,14 @@ class MovedQuantile(msgspec.Struct, frozen=True):
     value: float
     expected: float
 
-    def __iter__(self) -> Iterator[float]:
-        return iter(msgspec.structs.astuple(self))
-
 
 class Alert(msgspec.Struct, frozen=True, kw_only=True):
     """An incident opens or closes. Times are in seconds, and None if the stream has none."""
 
     # The place in its call of the value that decided it.
-    index: int
-    # The stream's row in a `Monitors`.
     row: int
+    # Which of the streams of a `Monitors` it is about.
+    stream: int
     time: float | None
     state: Literal["open", "closed"]
     kind: Kind
@@ -50,6 +46,10 @@ class Alert(msgspec.Struct, frozen=True, kw_only=True):
     dimension: int | None = None
     quantiles: tuple[MovedQuantile, ...] = ()
     ending: Literal["recovered", "new_normal"] | None = None
+
+    @property
+    def index(self) -> int:
+        return self.row
 
 
 class MonitorScores(NamedTuple):

@@ -8,15 +8,18 @@ import numpy as np
 from densiflow.estimators.gleam.parts import limits
 from densiflow.estimators.gleam.schedule import warm_up
 from densiflow.estimators.gleam.settings import DEFAULT_HALF_LIFE
-from densiflow.estimators.monitor.settings import MonitorSettings
+from densiflow.estimators.monitor.settings import AlertSettings, MonitorSettings
 from densiflow.estimators.monitor.steps import peaks, ranks
 from densiflow.estimators.monitor.steps.layout import WORK
 from densiflow.estimators.monitor.steps.records import Records
 from densiflow.estimators.monitor.zones import offsets_of
 
-MARGINS = [1.0] * 8
 # The signs share the false alarms, so each may raise only one in this many.
-SIGN_SHARE = 3.0
+SIGN_SHARE = 8.0
+# Shares of ranks are not quite Gaussian, so their threshold is raised by this factor.
+SHIFT_MARGIN = 1.1
+# With bursts, thresholds grow as this power of `false_alarm_every`.
+BURST_POWER = 0.09
 
 
 def work_for(settings: MonitorSettings) -> Records:
@@ -28,11 +31,12 @@ def work_for(settings: MonitorSettings) -> Records:
     rules["outlier_rate"], rules["learn_outliers"] = model.outlier_rate, model.learn_outliers
     rules["lowest"], rules["highest"] = limits(model)
     rules["false_alarm_every"] = alerts.false_alarm_every
-    rules["log_runs_per_alarm"] = math.log(SIGN_SHARE * runs_per_alarm)
-    rules["shift_threshold"] = -NormalDist().inv_cdf(
+    caution, usual = rules["caution"], AlertSettings().false_alarm_every
+    caution["log_runs_per_alarm"] = math.log(SIGN_SHARE * runs_per_alarm)
+    caution["burst_factor"] = (alerts.false_alarm_every / usual) ** BURST_POWER
+    rules["shift_threshold"] = -SHIFT_MARGIN * NormalDist().inv_cdf(
         1 / (4 * ranks.EDGES * SIGN_SHARE * runs_per_alarm)
     )
-    rules["margins"] = MARGINS
     rules["alerts_below"], rules["alerts_above"] = alerts.side != "high", alerts.side != "low"
     rules["min_seconds"], rules["min_size"] = alerts.min_seconds, alerts.min_size
     rules["accept_after_seconds"] = alerts.accept_after_seconds

@@ -5,7 +5,7 @@ import numpy as np
 from densiflow.estimators.monitor.lanes import Lanes
 from densiflow.estimators.monitor.results import Season
 from densiflow.estimators.monitor.steps.clock import DAY
-from densiflow.estimators.monitor.steps.seasons import DAYS
+from densiflow.estimators.monitor.steps.seasons import DAYS, HOURS_A_WEEK
 
 # A season has shown itself from this weight in the baseline on.
 SHOWN = 0.5
@@ -28,7 +28,14 @@ def of(lanes: Lanes, lane: int, dimension: int) -> list[Season]:
             places = (
                 np.arange(count) + (start * own["frequency"] + own["phase"]) / own["bins_per_slot"]
             )
-            shape = np.interp(places, seen + 0.5, own[name][seen], period=count)
-            level = stream["origin"] + own["anchor"] + forecast[f"{name}_level"]
+            hours = seen * HOURS_A_WEEK // count
+            # The day is drawn around the past week's mean.
+            anchors = (
+                own["anchors"][hours]
+                if period == "week"
+                else own["anchors"][own["anchors_seen"] > 0].mean()
+            )
+            shape = np.interp(places, seen + 0.5, own[name][seen] + anchors, period=count)
+            level = stream["origin"] + forecast[f"{name}_level"]
             found.append(Season(dimension, "day" if period == "day" else "week", level + shape))
     return found

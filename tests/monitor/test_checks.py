@@ -62,12 +62,12 @@ def test_cuts_reads_and_restores_change_nothing(name, cuts):
     expected, parts, alerts = whole.score_then_learn(x, times), [], []
     for k, (start, stop) in enumerate(pairwise(sorted([0, 1, 40, 64, 2010, 2011, *cuts, LENGTH]))):
         parts.append(cut.score_then_learn(x[start:stop], times[start:stop]))
-        alerts += [moved(alert, index=start + alert.index) for alert in parts[-1].alerts]
+        alerts += [moved(alert, row=start + alert.row) for alert in parts[-1].alerts]
         if k % 2:
             cut = Monitor.from_bytes(cut.to_bytes())
         elif cut.count > 40 and k % 4 == 0:
             _ = cut.scoring_density, cut.density, cut.expected_range(times[:2]), cut.seasons()
-    assert [alert.state for alert in expected.alerts if alert.index >= 2000] == ["open", "closed"]
+    assert [alert.state for alert in expected.alerts if alert.row >= 2000] == ["open", "closed"]
     assert alerts == expected.alerts
     assert_same_columns(parts, expected)
     assert cut.to_bytes() == whole.to_bytes()
@@ -85,7 +85,7 @@ def test_interleaved_streams_score_as_they_do_alone(name):
     alone = Monitor(**chosen)
     scores = alone.score_then_learn(x, times)
     assert_same_columns([scores], together, slice(2, None, 3))
-    own = [moved(a, index=a.index // 3, row=0) for a in together.alerts if a.row == rows[2]]
+    own = [moved(a, row=a.row // 3, stream=0) for a in together.alerts if a.stream == rows[2]]
     assert own == scores.alerts != []
     assert many.monitor(rows[2]).to_bytes() == alone.to_bytes()
 
@@ -100,7 +100,7 @@ def test_groups_move_between_owners_and_freed_rows_start_blank():
     new = second.extend(Monitors.from_bytes(first.to_bytes(rows[::-1])))
     assert second.counts(new).tolist() == [2010, 0, 5]
     closing = second.score_then_learn(np.full(390, new[0]), x[2010:], times[2010:]).alerts
-    assert [(alert.state, alert.row) for alert in closing] == [("closed", new[0])]
+    assert [(alert.state, alert.stream) for alert in closing] == [("closed", new[0])]
     second.free(new)
     assert second.nbytes == blank
     again = second.add(3)
@@ -136,7 +136,7 @@ def test_results_follow_a_shift_or_rescale(factor, shift):
     base, other = (Monitor().score_then_learn(v, times) for v in (x, x * factor + shift))
     assert np.nanquantile(np.abs(other.p_value - base.p_value), 0.99) < 0.01
     np.testing.assert_allclose((other.expected - shift) / factor, base.expected, rtol=1e-3)
-    assert [a.index for a in other.alerts] == [a.index for a in base.alerts] != []
+    assert [a.row for a in other.alerts] == [a.row for a in base.alerts] != []
 
 
 @pytest.mark.parametrize("kind", ["two modes", "random walk", "daily and weekly"])

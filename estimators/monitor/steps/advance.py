@@ -14,12 +14,11 @@ from densiflow.estimators.monitor.steps import (
     expecting,
     forecast,
     learning,
+    peaks,
     repeats,
     seasons,
 )
 from densiflow.estimators.monitor.steps.layout import (
-    ACCEPTED,
-    RECOVERED,
     RESTART,
     Grown,
     Score,
@@ -48,22 +47,19 @@ def _take(stream: Stream, work: Work, value: float, time: float, score: Score) -
     if not known:
         _leave_unscored(stream, grown, work, possible, score)
     else:
-        outlook = work.outlook
-        expecting.set_range(
-            stream, grown, rules, outlook.baseline, outlook.baseline_spread, False, score
-        )
-        work.sighting.low, work.sighting.high = score.low, score.high
         plain_p_value = expecting.score_value(stream, grown, work, score)
+        stream.was_negative |= work.seen < 0
         repeats.add(stream.repeats, work.seen, work.rounding)
         if stream.grown_address:
-            alerting.watch(stream, grown, work, score)
-            if not stream.due & (ACCEPTED | RECOVERED):
+            was_open = stream.incident.is_open
+            alerting.watch(stream, grown, work)
+            if stream.incident.is_open or not was_open:  # Else the outlook is out of date.
                 learning.learn(stream, grown, work, score, plain_p_value)
+            if grown.signs.count >= peaks.RUN:
+                learning.end_run(stream, grown, work)
         else:
             learning.learn_young(stream, work)
         score.withheld = stream.incident.is_open
-        if expecting.DUMP > 0:
-            score.rate = stream.origin + outlook.baseline
     if stream.count <= rules.warm_up:
         score.density = score.p_value = score.mode = score.expected = math.nan
         score.low = score.high = math.nan
@@ -79,7 +75,7 @@ def _read(stream: Stream, work: Work, value: float, time: float, possible: bool)
     work.seen = value
     if possible and work.rules.lowest <= 0 and work.rules.highest == math.inf:
         was_counter = stream.counter.is_counter
-        work.seen = counter.read(stream.counter, stream.clock, value)
+        work.seen = counter.read(stream.counter, stream.clock, value, stream.count)
         work.seen = work.rules.lowest if work.seen < work.rules.lowest else work.seen
         stream.due |= RESTART * (stream.counter.is_counter != was_counter)
     elif possible:  # Bounds that no counter has.
@@ -90,12 +86,12 @@ def _read(stream: Stream, work: Work, value: float, time: float, possible: bool)
 @step
 def _place_in_time(stream: Stream, grown: Grown, work: Work, known: bool) -> None:
     """Fills in the outlook. If the value's time is in doubt, for the time that suits it better."""
-    if not stream.grown_address or math.isnan(stream.clock.claimed) or not known:
-        if stream.grown_address and known:
-            seasons.visit(grown.seasons, work.local_time)
-        expecting.expect(stream, grown, work)
-        return
+    in_doubt = not math.isnan(stream.clock.claimed)
+    if stream.grown_address and known and not in_doubt:
+        seasons.visit(grown.seasons, work.local_time)
     expecting.expect(stream, grown, work)
+    if not in_doubt:
+        return
     claimed, error = work.local_time, abs(work.value - work.outlook.baseline)
     work.local_time = expecting.local_time_of(work.rules, stream.clock.time)
     expecting.expect(stream, grown, work)
@@ -107,16 +103,11 @@ def _place_in_time(stream: Stream, grown: Grown, work: Work, known: bool) -> Non
 @step
 def _leave_unscored(stream: Stream, grown: Grown, work: Work, possible: bool, score: Score) -> None:
     """A value beyond the bounds is an outlier. A counter's restart is normal. Neither is learnt."""
-    outlook = work.outlook
-    expecting.set_range(
-        stream,
-        grown,
-        work.rules,
-        outlook.expected,
-        outlook.spread,
-        expecting.uses_table(stream),
-        score,
+    outlook, by_table = work.outlook, expecting.uses_table(stream)
+    score.expected, score.low, score.high = expecting.range_around(
+        stream, grown, work.rules, outlook.expected, outlook.spread, by_table
     )
+    score.spread = outlook.spread
     score.mode, score.error, score.withheld = score.expected, 0.0, True
     score.density, score.p_value = (1 / (2 * outlook.spread), 1.0) if possible else (0.0, 0.0)
     score.outlier = not possible
@@ -157,17 +148,20 @@ def _entries(digest: str) -> tuple[Callable[..., int], Callable[..., None], Call
             )
             expecting.expect(stream, grown, work)
             steps = (times[i] - stream.clock.time) / (stream.clock.step or clock.MINUTE)
-            centre = outlook.baseline + (1 - stream.forecast.daily.weight) * forecast.trend(
-                stream.forecast
-            ) * (steps - 1)
-            expecting.set_range(
+            # A season's anchor has the trend in it already.
+            trend = (1 - stream.forecast.daily.weight) * forecast.trend(stream.forecast)
+            centre, score = outlook.baseline + trend * (steps - 1), scores[i]
+            if work.shape.weeks:
+                centre += stream.forecast.weekly.weight * seasons.anchor_move(
+                    grown.seasons, work.local_time
+                )
+            score.expected, score.low, score.high = expecting.range_around(
                 stream,
                 grown,
                 work.rules,
                 centre,
                 outlook.baseline_spread,
                 expecting.uses_table(stream),
-                scores[i],
             )
 
     @entry

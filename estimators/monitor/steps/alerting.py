@@ -3,85 +3,124 @@
 import math
 
 from densiflow.estimators.monitor.steps import (
+    expecting,
     forecast,
     incidents,
+    learning,
     peaks,
     ranks,
     repeats,
     seasons,
     signs,
 )
-from densiflow.estimators.monitor.steps.clock import DAY, JUMP
+from densiflow.estimators.monitor.steps.clock import DAY, HOUR, JUMP
 from densiflow.estimators.monitor.steps.incidents import DEPARTURE, DISTRIBUTION, FROZEN, SPIKE
 from densiflow.estimators.monitor.steps.layout import (
     ACCEPTED,
     OPENED,
     RECOVERED,
     Grown,
-    Score,
     Stream,
     Work,
 )
 from densiflow.estimators.monitor.steps.records import clip, larger, smaller, step
-from densiflow.estimators.monitor.steps.signs import ABOVE, BELOW, OFFSET, SHORT_MEAN, UNREST
+from densiflow.estimators.monitor.steps.signs import (
+    ABOVE,
+    BELOW,
+    FREEZE,
+    LONG_MEAN,
+    OFFSET,
+    SCALED_MEAN,
+    SHIFT,
+)
 
-# Two more signs, which no peaks judge.
-SHIFT, FREEZE = signs.SIGNS, signs.SIGNS + 1
+# The kind of incident that each sign opens.
+KINDS = (SPIKE, SPIKE, SPIKE, SPIKE, DEPARTURE, DEPARTURE, DEPARTURE, DISTRIBUTION, FROZEN)
 # A weekday that has not been seen may differ from the others by this share of the day's swing,
-# and by this share of the height above the day's trough.
-NEW_WEEKDAY_SWING, NEW_WEEKDAY_HEIGHT = 0.3, 0.3
+# and by this share of the height above the day's trough: slowly, or this close to midnight.
+NEW_WEEKDAY_SWING, NEW_WEEKDAY_HEIGHT, MIDNIGHT = 0.3, 0.3, HOUR / 2
+# In its second week it may differ by this share of that.
+SECOND_WEEK = 0.15
 # A season's sharp rise may be off by this share.
 SEASON_LEEWAY = 0.25
+# A value is calm within this many ordinary offsets, and more in a stream that wanders, which would
+# have strayed from a baseline that stands still: its variance grows by this share a value.
+CALM_SIZE, STRAYING = 1.1, 0.05
 # An incident is over after this many calm values in a row, or these if it took many to notice.
-CALM_VALUES, CALM_VALUES_IF_SLOW = 10.0, 24.0
-CALM_SIZE = 1.0
+# For the second, a slow stream needs only those of this long.
+CALM_VALUES, CALM_VALUES_IF_SLOW, CALM_SECONDS = 6.0, 16.0, 1.5 * HOUR
+# Afterwards the baseline moves towards the forecast by this many times the stream's wander.
+CATCH_UP = 1.5
+# With this much season or wander, a stream has no one distribution that could change.
+MOVING = 0.4
 # However few values a stream has in a day, a new normal takes this many.
 FEWEST_TO_ACCEPT = 16
 # A new normal is learnt as fast as by a stream of this age.
 RENEWED_AGE = 4
-MOST_SEVERE = 1e6
+# A stream that has hardly ever changed has no scale, so its changes rank lower.
+MOST_SEVERE, MOST_SEVERE_UNSCALED = 1000.0, 10.0
 
 
 @step
-def watch(stream: Stream, grown: Grown, work: Work, score: Score) -> None:
+def watch(stream: Stream, grown: Grown, work: Work) -> None:
     incident, verdict, clock = stream.incident, work.verdict, stream.clock
-    # A random walk strays further over a gap.
-    gap = work.time - clock.time + clock.elapsed
-    steps_apart = math.sqrt(gap / clock.step) if clock.gaps and gap > 2 * clock.step else 1.0
-    signs.measure(grown.signs, work.outlook, work.value, steps_apart)
-    signs.judge(grown.signs, work.local_time < grown.first_day_ends, verdict)
-    work.leeway = _leeway(stream, grown, work)
-    if (
-        abs(grown.signs.now[OFFSET]) > work.leeway
-        or verdict.severity[BELOW] + verdict.severity[ABOVE] == 0
-    ):
-        signs.note_peaks(grown.signs)
-    else:
-        verdict.severity[BELOW] = verdict.severity[ABOVE] = 0.0
-    _add_other_signs(stream, grown, work)
-    side = ABOVE if verdict.severity[ABOVE] > verdict.severity[BELOW] else BELOW
-    if not incident.is_open:
-        if verdict.severity[side] < 1 or work.replaying:
-            return
-        _begin(stream, grown, work, side)
-    else:
+    _judge(stream, grown, work)
+    side = _worse_side(verdict)
+    if incident.is_open:
         incident.lasted += (
             smaller(clock.elapsed, JUMP * clock.step) if clock.gaps else clock.elapsed
         )
         incident.length += 1
+        incident.calm = incident.calm + 1 if _is_calm(stream, grown, work) else 0
+    elif verdict.severity[side] and not work.replaying:
+        _begin(stream, grown, work, side)
+    else:
+        return
     _go_on(stream, grown, work, side)
+
+
+@step
+def _judge(stream: Stream, grown: Grown, work: Work) -> None:
+    """Fills in the verdict and the leeway."""
+    own, verdict, clock, incident = grown.signs, work.verdict, stream.clock, stream.incident
+    gap = work.time - clock.time + clock.elapsed
+    gap_factor = math.sqrt(gap / clock.step) if clock.gaps and gap > 2 * clock.step else 1.0
+    signs.measure(own, work.outlook, work.value, gap_factor)
+    usual_step, first_day = (
+        repeats.usual_step(stream.repeats),
+        work.local_time < grown.first_day_ends,
+    )
+    signs.judge(own, work.outlook.baseline_spread, usual_step, first_day, verdict)
+    work.leeway = _leeway(stream, grown, work)
+    side = _worse_side(verdict)
+    size = own.short_mean if _is_slow(verdict.sign[side]) else own.now[OFFSET]
+    if verdict.severity[side] and abs(size) <= work.leeway:
+        verdict.severity[BELOW] = verdict.severity[ABOVE] = 0.0
+    else:
+        signs.note_peaks(own)
+    if stream.forecast.daily.weight > MOVING or _wander(work) > MOVING:
+        grown.ranks.shift = 0.0
+    elif grown.ranks.weight and (not incident.is_open or incident.kind == DISTRIBUTION):
+        ranks.add(grown.ranks, work.seen, peaks.RUN, not incident.is_open)
+    signs.accuse(verdict, SHIFT, grown.ranks.shift / work.rules.shift_threshold)
+    frozenness = repeats.frozenness(stream.repeats, work.rules.false_alarm_every)
+    # A freeze has no side, so it takes one that the user wants to hear of.
+    signs.accuse(verdict, FREEZE, frozenness if work.rules.alerts_above else -frozenness)
 
 
 @step
 def _leeway(stream: Stream, grown: Grown, work: Work) -> float:
     shape, outlook, own = work.shape, work.outlook, grown.seasons
     leeway = SEASON_LEEWAY * abs(outlook.baseline - outlook.flat)
-    if shape.days and not shape.weeks:
-        swing = own.peak - own.trough
-        height = clip(shape.daily - own.anchor - own.trough, 0.0, swing)
-        leeway += stream.forecast.daily.weight * (
-            NEW_WEEKDAY_SWING * swing + NEW_WEEKDAY_HEIGHT * height
-        )
+    if shape.days and shape.weeks <= 1:
+        at_midnight = (work.local_time + MIDNIGHT) % DAY < 2 * MIDNIGHT + stream.clock.step
+        sudden = signs.is_sudden(grown.signs) and not at_midnight
+        grown.signs.abrupt = sudden or (grown.signs.abrupt and grown.signs.streak != 0)
+        if not (grown.signs.abrupt or stream.incident.is_open):
+            swing = own.peak - own.trough
+            height = clip(shape.daily - own.anchor - own.trough, 0.0, swing)
+            unknown = NEW_WEEKDAY_SWING * swing + NEW_WEEKDAY_HEIGHT * height
+            leeway += stream.forecast.daily.weight * unknown * (SECOND_WEEK if shape.weeks else 1.0)
     if shape.days == 1 or shape.weeks == 1:  # What was seen once may have been an incident.
         without = (outlook.flat if shape.days == 1 else outlook.daily) - outlook.baseline
         if without * (work.value - outlook.baseline) > 0:
@@ -90,110 +129,96 @@ def _leeway(stream: Stream, grown: Grown, work: Work) -> float:
 
 
 @step
-def _add_other_signs(stream: Stream, grown: Grown, work: Work) -> None:
-    incident, verdict = stream.incident, work.verdict
-    if grown.ranks.weight and (not incident.is_open or incident.kind == DISTRIBUTION):
-        ranks.add(grown.ranks, work.seen, peaks.RUN, not incident.is_open)
-    severity, sign = abs(grown.ranks.shift) / work.rules.shift_threshold, SHIFT
-    direction = grown.ranks.shift
-    frozenness = repeats.frozenness(stream.repeats, work.rules.false_alarm_every)
-    if frozenness >= 1:
-        severity, sign, direction = frozenness, FREEZE, grown.signs.now[OFFSET]
-    side = ABOVE if direction > 0 else BELOW
-    if severity >= 1 and severity > verdict.severity[side]:
-        verdict.severity[side], verdict.sign[side] = severity, sign
-
-
-@step
 def _begin(stream: Stream, grown: Grown, work: Work, side: int) -> None:
     incident, sign = stream.incident, work.verdict.sign[side]
-    incident.is_open, incident.announced, incident.side, incident.sign = True, False, side, sign
-    incident.kind = (
-        SPIKE
-        if sign <= OFFSET
-        else DEPARTURE
-        if sign < UNREST
-        else FROZEN
-        if sign == FREEZE
-        else DISTRIBUTION
-    )
+    incident.is_open, incident.announced = True, False
+    incident.side, incident.sign, incident.kind = side, sign, KINDS[sign]
     earlier = stream.repeats.run if sign == FREEZE else 0
+    earlier = abs(grown.signs.streak) - 1 if sign == signs.STREAK else earlier
     incident.length, incident.lasted = earlier + 1, earlier * stream.clock.step
     incident.started, incident.local_start = work.time - incident.lasted, work.local_time
-    incident.calm, incident.lingering = 0, grown.signs.now[SHORT_MEAN]
+    incident.calm, incident.lingering = 0, grown.signs.short_mean
     incident.severity = incident.largest_error = 0.0
     incidents.recognize(grown.history, incident, stream.clock.step)
 
 
 @step
 def _go_on(stream: Stream, grown: Grown, work: Work, side: int) -> None:
-    incident, verdict, rules = stream.incident, work.verdict, work.rules
-    offset = grown.signs.now[OFFSET]
+    incident, rules, offset = stream.incident, work.rules, grown.signs.now[OFFSET]
     incident.largest_error = larger(incident.largest_error, abs(offset))
-    incident.calm = incident.calm + 1 if _is_calm(stream, grown, work) else 0
     if not (rules.alerts_above if side == ABOVE else rules.alerts_below):
-        side = 1 - side
-    severity = smaller(verdict.severity[side], MOST_SEVERE)
+        side = ABOVE if side == BELOW else BELOW
+    most = MOST_SEVERE if repeats.usual_step(stream.repeats) else MOST_SEVERE_UNSCALED
+    severity = smaller(work.verdict.severity[side], most)
     if severity > incident.severity:
         incident.severity = severity
-        incident.worst.value, incident.worst.expected = (
-            work.seen,
-            stream.origin + work.outlook.baseline,
-        )
-        incident.worst.low, incident.worst.high = work.sighting.low, work.sighting.high
-    if not incident.announced and _merits_alert(stream, work, offset):
-        incident.announced, incident.number = True, incident.number + 1
-        if severity and incident.length > 1:
-            incident.side = side
-        stream.due |= OPENED
-    elif incident.calm >= (
-        CALM_VALUES if incident.kind in (SPIKE, FROZEN) else CALM_VALUES_IF_SLOW
-    ):
-        _end(stream, grown, 0.0)
+        incident.side = incident.side if incident.announced else side
+        _note_worst(stream, grown, work)
+    needed = CALM_VALUES_IF_SLOW if _is_slow(incident.sign) else CALM_VALUES
+    needed = clip(CALM_SECONDS / stream.clock.step, CALM_VALUES, needed)
+    if incident.calm >= needed:
+        lead = work.outlook.expected - work.outlook.baseline
+        _end(stream, grown, smaller(CATCH_UP * _wander(work), 1.0) * lead)
         stream.due |= RECOVERED * incident.announced
+    elif incident.calm:
+        return
+    elif not incident.announced and _merits_alert(stream, work, offset):
+        incident.announced, incident.number = True, incident.number + 1
+        stream.due |= OPENED
     elif incident.lasted >= rules.accept_after_seconds and incident.length > FEWEST_TO_ACCEPT:
         _accept(stream, grown, work)
         stream.due |= ACCEPTED * incident.announced
 
 
 @step
-def _merits_alert(stream: Stream, work: Work, offset: float) -> bool:
-    incident, rules = stream.incident, work.rules
-    wanted = rules.alerts_above if offset > 0 else rules.alerts_below
-    if incident.kind > DEPARTURE:
-        wanted = True
-    large = abs(offset) >= rules.min_size or incident.kind == FROZEN
-    news = incident.largest_error > incident.excused
-    return (
-        incident.severity >= 1
-        and incident.lasted >= rules.min_seconds
-        and not incident.calm
-        and wanted
-        and large
-        and news
+def _note_worst(stream: Stream, grown: Grown, work: Work) -> None:
+    worst, outlook = stream.incident.worst, work.outlook
+    by_table = stream.incident.kind > DEPARTURE and expecting.uses_table(stream)
+    worst.value = work.seen
+    worst.expected, worst.low, worst.high = expecting.range_around(
+        stream, grown, work.rules, outlook.baseline, outlook.baseline_spread, by_table
     )
 
 
 @step
+def _merits_alert(stream: Stream, work: Work, offset: float) -> bool:
+    incident, rules = stream.incident, work.rules
+    large = abs(offset) >= rules.min_size or incident.kind == FROZEN
+    news = incident.largest_error > incident.excused
+    return incident.severity >= 1 and incident.lasted >= rules.min_seconds and large and news
+
+
+@step
 def _is_calm(stream: Stream, grown: Grown, work: Work) -> bool:
-    incident, own = stream.incident, grown.signs
-    offset = own.now[OFFSET]
-    limit = CALM_SIZE * larger(signs.ordinary(own, OFFSET, offset), work.rounding)
-    lingering = incident.lingering + signs.SHORT_RATE * (offset - incident.lingering)
-    incident.lingering = clip(lingering, -limit, limit)
-    if incident.length == 1:
-        return False
+    incident, own, offset = stream.incident, grown.signs, grown.signs.now[OFFSET]
     if incident.sign == FREEZE:
         return stream.repeats.run < repeats.SHORTEST_FREEZE
     if incident.sign == SHIFT:
         return abs(grown.ranks.shift) < work.rules.shift_threshold / 2
-    if incident.sign == UNREST and own.now[UNREST] > CALM_SIZE * signs.ordinary(own, UNREST, 1.0):
-        return False
-    if abs(offset) > limit:
-        return False
-    return incident.kind == SPIKE or abs(incident.lingering) <= CALM_SIZE * signs.ordinary(
-        own, SHORT_MEAN, incident.lingering
-    )
+    least = learning.least_error(stream, work)
+    width = CALM_SIZE * math.sqrt(1 + STRAYING * _wander(work) ** 2 * incident.length)
+    limit = width * larger(signs.ordinary(own, OFFSET, offset), least)
+    lingering = incident.lingering + signs.SHORT_RATE * (offset - incident.lingering)
+    incident.lingering = clip(lingering, -limit, limit)
+    usual = work.outlook.baseline_spread * signs.ordinary(own, SCALED_MEAN, lingering)
+    settled = abs(lingering) <= larger(width * usual, least) or not _is_slow(incident.sign)
+    return abs(offset) <= limit and settled
+
+
+@step
+def _worse_side(verdict: signs.Verdict) -> int:
+    return ABOVE if verdict.severity[ABOVE] > verdict.severity[BELOW] else BELOW
+
+
+@step
+def _is_slow(sign: int) -> bool:
+    return sign in (LONG_MEAN, SCALED_MEAN, SHIFT)
+
+
+@step
+def _wander(work: Work) -> float:
+    """0 if the baseline is as good as the forecast, and near 1 for a random walk."""
+    return 1 - work.outlook.steady_spread / work.outlook.baseline_spread
 
 
 @step
@@ -201,17 +226,17 @@ def _end(stream: Stream, grown: Grown, offset: float) -> None:
     stream.incident.is_open = False
     incidents.remember(grown.history, stream.incident)
     forecast.rebase(stream.forecast, offset)
-    signs.settle(grown.signs, stream.forecast.slow_spread)
+    signs.settle(grown.signs)
 
 
 @step
 def _accept(stream: Stream, grown: Grown, work: Work) -> None:
-    offset = work.outlook.expected - work.outlook.baseline
+    offset = stream.forecast.averages[forecast.RECENT]
     _end(stream, grown, offset)
     seasons.rebase(grown.seasons, offset)
-    signs.forget(grown.signs)
+    signs.rebase(grown.signs, offset, larger(work.outlook.spread / work.outlook.steady_spread, 1.0))
     grown.first_day_ends = work.local_time + DAY
     grown.ranks.weight = grown.ranks.shift = 0.0
     stream.forecast.age, stream.advantage = RENEWED_AGE, 1.0
-    if stream.incident.kind == FROZEN:
+    if stream.repeats.run >= repeats.SHORTEST_FREEZE:
         stream.repeats.liveliness = 0.0

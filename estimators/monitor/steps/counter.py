@@ -9,6 +9,8 @@ from densiflow.estimators.monitor.steps.records import clip, larger, step
 
 # Each rise earns a point. A stream is a counter from this many, until it has fewer than none.
 COUNTER_FROM = 10.0
+# Later on, as when a flat line starts to ramp up, it takes more.
+EARLY, LATE_COUNTER_FROM = 1000, 30.0
 RESTART_COST, FALL_COST = 8.0, 24.0
 # A counter survives two falls, and a smooth daily swing cannot earn back its evening.
 MOST_POINTS, FEWEST_POINTS = 64.0, -2000.0
@@ -25,7 +27,7 @@ class Counter:
 
 
 @step
-def read(counter: Counter, clock: Clock, value: float) -> float:
+def read(counter: Counter, clock: Clock, value: float, count: int) -> float:
     """The value, or a counter's rise per second. NaN where that is unknown, as at a restart."""
     rise, doubtful = value - counter.value, not math.isnan(clock.claimed)
     if counter.is_counter and doubtful and clock.claimed < clock.time and rise < 0:
@@ -33,7 +35,8 @@ def read(counter: Counter, clock: Clock, value: float) -> float:
     restarted = rise < 0 <= value < larger(counter.value / 2, RISES_SINCE_RESTART * counter.rise)
     earned = 1.0 if rise > 0 else 0.0 if rise == 0 else -RESTART_COST if restarted else -FALL_COST
     counter.points = clip(counter.points + earned, FEWEST_POINTS, MOST_POINTS)
-    counter.is_counter = counter.points >= (0.0 if counter.is_counter else COUNTER_FROM)
+    needed = COUNTER_FROM if count < EARLY else LATE_COUNTER_FROM
+    counter.is_counter = counter.points >= (0.0 if counter.is_counter else needed)
     counter.value, counter.rise = value, rise if rise > 0 else counter.rise
     if not counter.is_counter:
         return value

@@ -10,9 +10,9 @@ from typing import Annotated
 from densiflow.estimators.gleam.numerics import Floats
 from densiflow.estimators.monitor.steps.records import larger, smaller, step
 
-# Cells are even in the signed log(1 + |z|), and end at about 600 spreads.
-CELLS, CELL_WIDTH = 128, 0.1
-HALF = CELLS // 2
+# Cells are even in the signed log(1 + |z|), and end at about 600 spreads. 0 is in mid-cell.
+CELLS, CELL_WIDTH = 127, 0.1
+HALF = CELLS / 2
 FARTHEST = math.expm1(HALF * CELL_WIDTH)
 PRIOR_WEIGHT = 3.0
 # The cdf is renewed when the errors have grown by this share, and at least this often.

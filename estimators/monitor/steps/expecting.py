@@ -3,7 +3,7 @@
 import math
 
 from densiflow.estimators.gleam.numerics import SMALLEST_DENSITY
-from densiflow.estimators.monitor.steps import errors, forecast, plain, seasons
+from densiflow.estimators.monitor.steps import errors, forecast, plain, repeats, seasons
 from densiflow.estimators.monitor.steps.clock import HOUR
 from densiflow.estimators.monitor.steps.incidents import DEPARTURE
 from densiflow.estimators.monitor.steps.layout import (
@@ -15,19 +15,22 @@ from densiflow.estimators.monitor.steps.layout import (
     Work,
     offset_at,
 )
-from densiflow.estimators.monitor.steps.records import clip, larger, smaller, step
+from densiflow.estimators.monitor.steps.records import clip, larger, step
 
 # The forecast gives the p-value while it gains this many nats a value over the values' density.
 LEAST_ADVANTAGE, ADVANTAGE_RATE = 0.04, 0.005
+# A season is worth this much besides: a short daily job gains little on the average value.
+SEASON_CREDIT = 0.15
 # The density is a mixture of both, whose shares follow at this rate and never fall under this.
 SHARE_RATE, LEAST_SHARE = 0.03, 0.005
-# The first value that differs from all before it counts as an error of this many spreads.
-FIRST_CHANGE = 4.0
+# The first value that differs from all before it counts as an error of this many spreads,
+# and its p-value is this over the number of values.
+FIRST_CHANGE, FIRST_CHANGE_ODDS = 4.0, 0.09
 # A stream that starts from a density makes this many forecasts before they count.
 FIRST_FORECASTS = 16
 FARTHEST_ERROR = 1e100
-HELD_DENSITY = 0.0
-DUMP = 0.0
+# In an incident the p-value is of normal values, but this share of the density is that it goes on.
+GOING_ON = 0.8
 
 
 @step
@@ -57,19 +60,15 @@ def expect(stream: Stream, grown: Grown, work: Work) -> None:
 @step
 def uses_table(stream: Stream) -> bool:
     """Whether the density of the values themselves gives the p-value."""
-    return stream.table.size > 0 and stream.advantage < LEAST_ADVANTAGE
+    credit = SEASON_CREDIT * stream.forecast.daily.weight
+    return stream.table.size > 0 and stream.advantage + credit < LEAST_ADVANTAGE
 
 
 @step
-def set_range(
-    stream: Stream,
-    grown: Grown,
-    rules: Rules,
-    centre: float,
-    spread: float,
-    by_table: bool,
-    score: Score,
-) -> None:
+def range_around(
+    stream: Stream, grown: Grown, rules: Rules, centre: float, spread: float, by_table: bool
+) -> tuple[float, float, float]:
+    """The expected value, and the low and high end of its range."""
     centre += stream.origin
     if by_table:
         low, high = stream.table.low, stream.table.high
@@ -78,42 +77,42 @@ def set_range(
     else:
         reach = errors.prior_edge(rules.outlier_rate) * spread
         low, high = centre - reach, centre + reach
-    score.low, score.high = (
-        clip(low, rules.lowest, rules.highest),
-        clip(high, rules.lowest, rules.highest),
-    )
-    score.expected, score.spread = clip(centre, score.low, score.high), spread
+    if not stream.was_negative and high > 0:
+        low = larger(low, 0.0)
+    low, high = clip(low, rules.lowest, rules.highest), clip(high, rules.lowest, rules.highest)
+    return clip(centre, low, high), low, high
 
 
 @step
 def score_value(stream: Stream, grown: Grown, work: Work, score: Score) -> float:
     """Fills in the score, and weighs the two densities. Returns the values' density's p-value."""
-    outlook, table, incident = work.outlook, stream.table, stream.incident
-    score.error = clip(
-        (work.value - outlook.expected) / outlook.spread, -FARTHEST_ERROR, FARTHEST_ERROR
+    outlook, table = work.outlook, stream.table
+    centre, score.spread, by_table = outlook.expected, outlook.spread, uses_table(stream)
+    held = stream.incident.is_open and stream.incident.kind <= DEPARTURE
+    if held:
+        centre, score.spread, by_table = outlook.baseline, outlook.baseline_spread, False
+    score.expected, score.low, score.high = range_around(
+        stream, grown, work.rules, centre, score.spread, by_table
     )
+    score.error = clip((work.value - centre) / score.spread, -FARTHEST_ERROR, FARTHEST_ERROR)
     density, score.p_value = _score_error(stream, grown, score.error)
-    density /= outlook.spread
-    if not stream.repeats.grain and abs(score.error) > FIRST_CHANGE:
+    density /= score.spread
+    if held:
+        error = work.value - centre - stream.forecast.averages[forecast.LATEST]
+        going_on = errors.prior_score(error / outlook.spread)[0] / outlook.spread
+        density += GOING_ON * (going_on - density)
+    elif not stream.repeats.grain and abs(score.error) > FIRST_CHANGE:
         score.error = math.copysign(FIRST_CHANGE, score.error)
-        score.p_value = smaller(_score_error(stream, grown, score.error)[1], 0.1 / stream.count)
-    centre, spread, by_table = outlook.expected, outlook.spread, uses_table(stream)
-    if incident.is_open and incident.kind <= DEPARTURE:
-        centre, spread, by_table = outlook.baseline, outlook.baseline_spread, False
-        score.error = clip((work.value - centre) / spread, -FARTHEST_ERROR, FARTHEST_ERROR)
-        held, score.p_value = _score_error(stream, grown, score.error)
-        if HELD_DENSITY > 0.5:
-            density = held / spread
-    set_range(stream, grown, work.rules, centre, spread, by_table, score)
+        score.p_value = FIRST_CHANGE_ODDS / stream.count
+    density, plain_p_value = larger(density, SMALLEST_DENSITY), 1.0
     score.mode, score.side = score.expected, plain.side_of(work.seen, score.expected)
-    plain_p_value = 1.0
     if table.size:
         plain_density, plain_p_value = plain.score(table, work.seen)
-        if by_table:
-            score.p_value = plain_p_value
-            score.mode, score.side = plain.nearest_mode(table, work.seen)
-        density = _mix(stream, larger(density, SMALLEST_DENSITY), plain_density)
-    score.density = larger(density, SMALLEST_DENSITY)
+        density = _mix(stream, density, larger(plain_density, SMALLEST_DENSITY))
+    if by_table:
+        score.p_value = plain_p_value
+        score.mode, score.side = plain.nearest_mode(table, work.seen)
+    score.density = repeats.mix(stream.repeats, work.seen, density)
     score.outlier = score.p_value < work.rules.outlier_rate
     return plain_p_value
 

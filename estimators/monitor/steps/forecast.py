@@ -11,7 +11,7 @@ from densiflow.estimators.gleam.numerics import Floats
 from densiflow.estimators.monitor.steps.records import clip, larger, smaller, step
 from densiflow.estimators.monitor.steps.seasons import Shape
 
-LEVEL_RATE = 0.01
+LEVEL_RATE = 0.012
 TREND_RATE, TREND_MEMORY = 0.01, 0.001
 # The baseline learns errors up to this many times their usual size.
 CLIP = 4.0
@@ -20,14 +20,17 @@ CLIP = 4.0
 RATES = (0.0, 0.04, 0.15, 0.4, 1.0, 0.8)
 MOMENTUM = (0.0, 0.0, 0.0, 0.0, 0.0, 0.7)
 AVERAGES = len(RATES)
-LOSS_RATE = 0.01
+# The averages that tell where an incident has taken the level, lately and just now.
+RECENT, LATEST = 2, 3
+# Each average weighs as its mean absolute error, followed at this rate, to minus this power.
+LOSS_RATE, SHARPNESS = 0.01, 12
 # The spread of errors is a blend of a fast and a slow average of their size.
-FAST_SPREAD_RATE, SLOW_SPREAD_RATE, FAST_SHARE = 0.12, 0.01, 0.45
+FAST_SPREAD_RATE, SLOW_SPREAD_RATE, FAST_SHARE = 0.12, 0.015, 0.55
 SPREAD_CLIP = 8.0
 # The spread is never under this share of the smallest step between two values.
 GRAIN_SHARE = 0.25
 # A season counts for nothing below the first gain, and in full above the second.
-NO_GAIN, FULL_GAIN = 0.1, 0.8
+NO_GAIN, FULL_GAIN = 0.1, 0.9
 # A gain starts from this many values' worth of evidence that there is no season.
 GAIN_PRIOR = 4.0
 # No value counts for more in a gain than one whose season is this many spreads.
@@ -104,14 +107,14 @@ def predict(
         best = smaller(best, forecast.losses[k])
     total = offset = 0.0
     for k in range(AVERAGES):
-        weight = ((best + least) / (forecast.losses[k] + least)) ** 16
+        weight = ((best + least) / (forecast.losses[k] + least)) ** SHARPNESS
         total += weight
         offset += weight * (forecast.averages[k] + forecast.moves[k])
     outlook.baseline, outlook.expected = baseline, baseline + offset / total
     spread = FAST_SHARE * forecast.fast_spread + (1 - FAST_SHARE) * forecast.slow_spread
     outlook.spread = larger(hour_factor * spread, least)
     outlook.steady_spread = larger(hour_factor * forecast.slow_spread, least)
-    outlook.baseline_spread = larger(forecast.baseline_spread, outlook.steady_spread)
+    outlook.baseline_spread = larger(hour_factor * forecast.baseline_spread, outlook.steady_spread)
 
 
 @step
@@ -127,7 +130,7 @@ def learn(
     forecast.age += 1
     young = 1 / forecast.age
     limit = CLIP * outlook.baseline_spread + leeway
-    size = smaller(abs(value - outlook.baseline), limit)
+    size = smaller(abs(value - outlook.baseline), limit) / hour_factor
     forecast.baseline_spread += larger(young, SLOW_SPREAD_RATE) * (size - forecast.baseline_spread)
     size = smaller(abs(value - outlook.expected), SPREAD_CLIP * outlook.spread) / hour_factor
     forecast.slow_spread += larger(young, SLOW_SPREAD_RATE) * (size - forecast.slow_spread)
@@ -145,9 +148,9 @@ def learn(
     forecast.mean_slope += memory * (forecast.slope - forecast.mean_slope)
     forecast.mean_square_slope += memory * (forecast.slope**2 - forecast.mean_square_slope)
     if shape.days:
-        forecast.daily_level += rate * (usual - outlook.daily)
+        forecast.daily_level += rate * clip(usual - outlook.daily, -limit, limit)
     if shape.weeks:
-        forecast.weekly_level += rate * (usual - outlook.weekly)
+        forecast.weekly_level += rate * clip(usual - outlook.weekly, -limit, limit)
 
 
 @step

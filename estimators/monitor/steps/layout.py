@@ -7,13 +7,13 @@ from densiflow.estimators.monitor.steps.clock import Clock
 from densiflow.estimators.monitor.steps.counter import Counter
 from densiflow.estimators.monitor.steps.errors import Errors
 from densiflow.estimators.monitor.steps.forecast import Forecast, Outlook
-from densiflow.estimators.monitor.steps.incidents import History, Incident, Sighting
+from densiflow.estimators.monitor.steps.incidents import History, Incident
 from densiflow.estimators.monitor.steps.plain import Node, Table
 from densiflow.estimators.monitor.steps.ranks import Ranks
 from densiflow.estimators.monitor.steps.records import Byte, dtype_of, reader_of
 from densiflow.estimators.monitor.steps.repeats import Repeats
 from densiflow.estimators.monitor.steps.seasons import Seasons, Shape
-from densiflow.estimators.monitor.steps.signs import SIGNS, Signs, Verdict
+from densiflow.estimators.monitor.steps.signs import Caution, Signs, Verdict
 
 # A stream is young for this many values, which are kept and learnt again when it grows up.
 YOUTH = 64
@@ -27,6 +27,7 @@ class Stream:
 
     count: int
     due: int
+    was_negative: bool
     # Where its `Grown` is, or 0.
     grown_address: int
     # Everything but the densities works on values less this, which keeps their digits.
@@ -80,9 +81,8 @@ class Rules:
     highest: float
     half_life: float
     false_alarm_every: float
-    log_runs_per_alarm: float
+    caution: Caution
     shift_threshold: float
-    margins: Annotated[Floats, SIGNS]
     alerts_below: bool
     alerts_above: bool
     min_seconds: float
@@ -119,8 +119,6 @@ class Work:
     shape: Shape
     outlook: Outlook
     verdict: Verdict
-    # The value against the baseline.
-    sighting: Sighting
 
 
 class Score:

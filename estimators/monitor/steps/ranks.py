@@ -12,6 +12,8 @@ EDGES = len(QUANTILES)
 RECENT_RATE, USUAL_RATE = 0.1, 1 / 400
 # The scatter is learnt for this many runs first, and each run can raise it only so far.
 FIRST_RUNS, MOST_SCATTER = 24, 4.0
+# With more scatter than this the values wander, and the forecast is the better judge.
+DEPENDENT = 2.5
 # Rare shares are far from Gaussian, so their variance counts as no smaller than this.
 LEAST_VARIANCE = 0.09
 
@@ -59,7 +61,9 @@ def _end_run(ranks: Ranks, learning: bool) -> None:
         largest = shift if abs(shift) > abs(largest) else largest
         squares += shift * shift / EDGES
     scatter = larger(ranks.scatter, 1.0)
-    ranks.shift = largest / math.sqrt(scatter) if ranks.runs > FIRST_RUNS else 0.0
+    ranks.shift = (
+        largest / math.sqrt(scatter) if ranks.runs > FIRST_RUNS and scatter < DEPENDENT else 0.0
+    )
     ranks.count = 0
     if learning:
         squares = smaller(squares, MOST_SCATTER * scatter) if ranks.runs > FIRST_RUNS else squares

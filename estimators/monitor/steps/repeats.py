@@ -2,7 +2,7 @@
 
 import math
 
-from densiflow.estimators.monitor.steps.records import larger, smaller, step
+from densiflow.estimators.monitor.steps.records import clip, larger, smaller, step
 
 # A change is an event, and no step of the data, while there have been fewer than this many, and
 # they have come under once in this many values.
@@ -11,8 +11,11 @@ CHANGE_RATE = 1 / 1000
 # Only a stream whose values change this often can freeze. It has, after this many equal values and
 # this many times its second longest run of them.
 LIVELY, SHORTEST_FREEZE, LONGER = 0.3, 12.0, 4.0
+# How often they change is known from this many changes.
+LIVELY_CHANGES = 32
 # Old runs shrink by this share with each change.
 RUN_FADING = 2e-5
+SHARE_RATE, LEAST_SHARE = 0.1, 0.002
 
 
 class Repeats:
@@ -27,6 +30,8 @@ class Repeats:
     run: int
     longest: float
     second_longest: float
+    # The share of the density that goes to one more equal value, after two.
+    share: float
 
 
 @step
@@ -51,6 +56,18 @@ def add(repeats: Repeats, value: float, rounding: float) -> None:
 
 
 @step
+def mix(repeats: Repeats, value: float, density: float) -> float:
+    """The density, given that a value which has just repeated may well do so again."""
+    if not repeats.run or not repeats.grain:
+        return density
+    share = clip(repeats.share, LEAST_SHARE, 1 - LEAST_SHARE)
+    again = share / repeats.grain if abs(value - repeats.last) < repeats.grain / 2 else 0.0
+    mixed = again + (1 - share) * density
+    repeats.share = share + SHARE_RATE * (again / mixed - share)
+    return mixed
+
+
+@step
 def usual_step(repeats: Repeats) -> float:
     """The step by which healthy values may differ at the least, as counts do by 1."""
     rare = repeats.changes < FEW_CHANGES and (repeats.changes + 1) * RARE_CHANGE < repeats.count
@@ -60,7 +77,11 @@ def usual_step(repeats: Repeats) -> float:
 @step
 def frozenness(repeats: Repeats, false_alarm_every: float) -> float:
     """The run of equal values, over the length at which it is worth an alert."""
-    if repeats.run < SHORTEST_FREEZE or repeats.liveliness < LIVELY:
+    if (
+        repeats.run < SHORTEST_FREEZE
+        or repeats.liveliness < LIVELY
+        or repeats.changes < LIVELY_CHANGES
+    ):
         return 0.0
     by_chance = math.log(false_alarm_every) / -math.log(larger(1 - repeats.liveliness, 1e-9))
     usual = larger(LONGER * repeats.second_longest, 2 * by_chance)

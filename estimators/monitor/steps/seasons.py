@@ -14,9 +14,9 @@ from densiflow.estimators.gleam.numerics import Floats
 from densiflow.estimators.monitor.steps.clock import DAY
 from densiflow.estimators.monitor.steps.records import larger, step
 
-MOST_BINS, MOST_SLOTS, DAYS = 1440, 96, 7
+MOST_BINS, MOST_SLOTS, DAYS, HOURS_A_WEEK = 1440, 96, 7, 168
 # A profile is the mean of its first visits, and then a moving average at these rates.
-DAILY_RATE, WEEKLY_RATE = 0.15, 0.3
+DAILY_RATE, WEEKLY_RATE = 0.2, 0.3
 MOST_VISITS = 100
 # A bin departs from the smooth shape only by more than this many of its standard errors.
 SHARP = 4.0
@@ -50,6 +50,11 @@ class Seasons:
     left_slot: int
     left_daily: float
     left_weekly: float
+    # The anchor at each hour of the past week, the latest such hour, and its rise over that week.
+    anchors: Annotated[Floats, HOURS_A_WEEK]
+    anchors_seen: Annotated[Visits, HOURS_A_WEEK]
+    anchor_hour: int
+    weekly_rise: float
     fine: Annotated[Floats, MOST_BINS]
     daily: Annotated[Floats, MOST_SLOTS]
     latest: Annotated[Floats, MOST_SLOTS]
@@ -120,14 +125,45 @@ def visit(seasons: Seasons, local_time: float) -> None:
 
 @step
 def add(seasons: Seasons, value: float, entry: int) -> None:
-    if not seasons.bin_count or entry > seasons.bin_entry:
-        seasons.bin_entry = entry
-    if not seasons.slot_count or entry > seasons.slot_entry or entry == WITHHELD:
-        seasons.slot_entry = entry
+    seasons.bin_entry = _joined(seasons.bin_entry, entry) if seasons.bin_count else entry
+    seasons.slot_entry = _joined(seasons.slot_entry, entry) if seasons.slot_count else entry
     seasons.bin_sum += value
     seasons.bin_count += 1
     seasons.slot_sum += value
     seasons.slot_count += 1
+
+
+@step
+def _joined(entry: int, other: int) -> int:
+    return WITHHELD if entry == WITHHELD or other == WITHHELD else entry if entry > other else other
+
+
+@step
+def anchor_move(seasons: Seasons, local_time: float) -> float:
+    """How far the anchor will have moved by a time in the next week, as it does over a weekend."""
+    slot = math.floor((local_time * seasons.frequency + seasons.phase) / seasons.bins_per_slot)
+    hour = _hour_of(seasons, slot % (DAYS * seasons.slots))
+    if hour == seasons.anchor_hour or not seasons.anchors_seen[hour]:
+        return 0.0
+    return float(seasons.anchors[hour] + seasons.weekly_rise - seasons.anchor)
+
+
+@step
+def _hour_of(seasons: Seasons, slot_of_week: int) -> int:
+    return slot_of_week * HOURS_A_WEEK // (DAYS * seasons.slots)
+
+
+@step
+def _note_anchor(seasons: Seasons, hour: int) -> None:
+    if hour != seasons.anchor_hour:
+        seasons.weekly_rise = (
+            seasons.anchor - seasons.anchors[hour] if seasons.anchors_seen[hour] else 0.0
+        )
+        seasons.anchor_hour, seasons.anchors[hour], seasons.anchors_seen[hour] = (
+            hour,
+            seasons.anchor,
+            1,
+        )
 
 
 @step
@@ -178,6 +214,7 @@ def _leave_slot(seasons: Seasons, slot: int) -> None:
         seasons.latest[of_day] = mean
     seasons.daily_visits[of_day] += days < MOST_VISITS
     seasons.slot_sum, seasons.slot_count = 0.0, 0
+    _note_anchor(seasons, _hour_of(seasons, of_week))
     if not weeks:
         _find_swing(seasons, of_day)
 
