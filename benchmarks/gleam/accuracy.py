@@ -13,7 +13,7 @@ from benchmarks.gleam import densities, peers
 from benchmarks.gleam.densities import Pdf, Truth
 from benchmarks.gleam.report import Options, figure, geometric_mean, table
 from densiflow.estimators import Gleam
-from densiflow.estimators.gleam.fit import bandwidths, fitting, mixture
+from densiflow.estimators.gleam.fit import bandwidths, fitting, search
 from densiflow.estimators.gleam.numerics import Floats
 
 SIZE = 25_000
@@ -71,7 +71,7 @@ def ablations(options: Options) -> None:
     without = {
         "without warps": patch.object(fitting, "FEWEST_TO_WARP", math.inf),
         "without kernels": patch.object(bandwidths, "FRACTIONS", ()),
-        "with one region": patch.object(mixture.Search, "grow", lambda *_: None),
+        "with one region": patch.object(search.Search, "grow", lambda *_: None),
     }
     truths, ratios = densities.load(options.data), {}
     for name, truth in truths.items():

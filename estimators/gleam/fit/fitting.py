@@ -9,7 +9,7 @@ import numpy as np
 from densiflow.estimators.gleam.density.model import NO_PARTS, Model, floor_under
 from densiflow.estimators.gleam.fit import atoms
 from densiflow.estimators.gleam.fit.bandwidths import gaussian_kernels, smooth_regions
-from densiflow.estimators.gleam.fit.mixture import Search, region_penalty
+from densiflow.estimators.gleam.fit.search import Search, region_penalty
 from densiflow.estimators.gleam.numerics import Floats, constant_width, finest_width
 from densiflow.estimators.gleam.rows import (
     CENTRE,
