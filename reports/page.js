@@ -3,6 +3,8 @@
 // How many lines a list starts with, and how many more each click shows.
 const FIRST_ITEMS = narrow.matches ? 3 : 50;
 const MORE_ITEMS = narrow.matches ? 10 : 100;
+// A chosen stream is scrolled to unless this much of it is in view.
+const CHART_PIXELS = 300;
 
 const packed = JSON.parse(find("#data").textContent);
 const live = packed.length === 0;
@@ -23,7 +25,8 @@ async function unpack({ head, bulk }) {
 function choose(stream, incident = null) {
   const zooms = address.zoomNames().filter((name) => name !== "zoom.timeline");
   address.set({ ...cleared(zooms), stream, incident }, true);
-  find("#chosen").scrollIntoView({ block: "nearest" });
+  const { top } = find("#chosen").getBoundingClientRect();
+  if (top < 0 || top > innerHeight - CHART_PIXELS) find("#chosen").scrollIntoView();
 }
 
 function newItem({ stream, badge, tone, lines, incident }, current) {

@@ -64,10 +64,11 @@ class Incident:
 
     def _against_expected(self) -> str:
         alert = self.alert
-        if alert.quantiles:  # The lowest and the highest.
+        if alert.quantiles:
+            ends = {moved.q: moved for moved in (alert.quantiles[0], alert.quantiles[-1])}
             return ", ".join(
                 f"p{100 * moved.q:g} from {number(moved.expected, 4)} to {number(moved.value, 4)}"
-                for moved in alert.quantiles[:: max(len(alert.quantiles) - 1, 1)]
+                for moved in ends.values()
             )
         if alert.value is None:
             return "no values came" * (alert.kind == "silence")

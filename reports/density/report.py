@@ -33,6 +33,7 @@ from densiflow.schemas.messages import Alert, Message, Score, Snapshot
 # The buckets of all the streams that one page draws in full, which decide its size.
 PAGE_BUCKETS = 24_000
 LISTED_PER_STREAM = 10
+# A live timeline draws only the open and the latest incidents, so that it stays near the present.
 _LIVE_TIMELINE = 2000
 
 
@@ -144,11 +145,8 @@ class DensityReport(Report):
         clock = placing.clock_of(incidents)
         extent = placing.extent(clock, self._streams)
         total = int(self._streams["incidents"].sum())
-        return [
-            timeline.card(
-                placing.placed(incidents, clock, self._streams), clock, extent, total, self.live
-            )
-        ]
+        placed = placing.placed(incidents, clock, self._streams)
+        return [timeline.card(placed, clock, extent, total, self.live)]
 
     def _view(self, code: int, drawn: int) -> StreamView:
         incidents = [incident for incident in self._incidents.ranked() if incident.code == code]

@@ -110,8 +110,8 @@ def _density(
         traces += [_area(curve, BLUE, 2, tint(BLUE, 0.08), "curve"), regions]
         traces.append(_modes(marginal.modes, curve, frame))
         bottom = min(filter(None, regions["y"]), default=0) - _LANE * top
-        legend += [Key("Model and modes", BLUE), Key("Regions", tint(GREEN, 0.45))]
-        reading = "The model favours recent values."
+        legend += [Key("Model", BLUE), Key("Regions", tint(GREEN, 0.45))]
+        reading = "The model favours recent values; dots are its modes."
         reading += " Spikes are widened." * curve.widened
     y = charts.axis(showticklabels=False, showgrid=False, range=[bottom, 1.15 * (top or 1)])
     figure = charts.figure(traces, x, y, _HEIGHT)
