@@ -124,6 +124,8 @@ def figure(
             "yaxis": y,
             "height": height,
             "margin": MARGIN,
+            # Or a low chart would drop the date under its times, to keep 64 pixels to draw in.
+            "minreducedheight": 20,
             "font": {"family": FONT, "size": 12, "color": INK},
             "showlegend": False,
             "hovermode": "closest",

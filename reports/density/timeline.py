@@ -48,7 +48,7 @@ def card(placed: Placed, clock: Clock, extent: Floats, total: int, live: bool) -
     return Card(
         "Timeline",
         f"Shown: {whole(shown)} of {counted(total, 'incident')}." * (shown < total),
-        charts.figure(traces, x, y, 48 + _LANE_PIXELS * max(len(names), 2), narrow=narrow),
+        charts.figure(traces, x, y, 54 + _LANE_PIXELS * max(len(names), 2), narrow=narrow),
         legend=[Key("Open", RED), Key("Closed", ORANGE)] if live else [],
         wide=True,
     )
