@@ -35,6 +35,7 @@ SUITES = {
         drift.changes,
         speed.speed,
         speed.growth,
+        speed.labels,
         paper.table,
         paper.authors,
         paper.sensitivity,

@@ -62,7 +62,7 @@ def _independent(stream: Stream, seed: int) -> Stream:
     return Stream(stream.X[order], stream.y[order], is_source)
 
 
-def _sliding(_: ScoreTrigger, context: Context) -> tuple[Window, Window]:
+def _sliding(_: ScoreTrigger, context: Context, final: bool) -> tuple[Window, Window]:
     return context.source.last(_AUTHORS_WINDOW), context.target.last(_AUTHORS_WINDOW)
 
 

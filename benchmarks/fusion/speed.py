@@ -71,3 +71,17 @@ def growth(options: Options) -> None:
         stream = streams.gaussians(features, seed=0, rows=rows)
         state = _largest_state(stream) / 1e6
         row(f"{rows:,}", features, 1e6 * _batch_seconds(stream) / rows, state)
+
+
+def labels(options: Options) -> None:
+    """State and the longest pause as labels come, 1,000 a call, at 54 dense features."""
+    heading("Labels", "labels", "state, MB", "µs per label", "longest call, s")
+    stream, fusion, seconds = streams.gaussians(54, seed=0, rows=120_000), Fusion(), []
+    for rows in np.split(np.arange(120_000), 120):
+        started = time.process_time()
+        fusion.learn_source(stream.X[rows], stream.y[rows])
+        seconds.append(time.process_time() - started)
+        if fusion.count in (2000, 10_000, 60_000, 120_000):
+            # The first call loads the compiled loops and LightGBM.
+            each, longest = round(1000 * float(np.mean(seconds[1:]))), max(seconds[1:])
+            row(f"{fusion.count:,}", fusion.nbytes / 1e6, each, longest)

@@ -97,13 +97,11 @@ class Engine:
             if context.count % context.settings.status_every == 0:
                 statuses.append(self.status(stop - 1))
             start = stop
-        if len(context.category_names) > _NAMES_PER_FEATURE * len(context.columns.categorical):
-            self.settled()
         is_target = ~is_source
         said = Said(probabilities.compress(is_target, axis=0), chosen[is_target], reasons)
         return self._result(said, known[is_target], weights[is_source], events, statuses)
 
-    def answer(self, values: Floats) -> Replay:
+    def answer(self, values: Floats, explained: bool) -> Replay:
         """Each row on its own, changing nothing."""
         context = self.state.context
         if not context.classes or not len(values):
@@ -111,9 +109,10 @@ class Engine:
         elif not self.ready:
             trial = Engine(copy.deepcopy(self.settled()), self._learner)
             trial._review(check=True)
-            return trial.answer(values)
+            return trial.answer(values, explained)
         else:
-            parts = [self.say(self.predict(run), explained=slice(None)) for run in _runs(values)]
+            rows = slice(None if explained else 0)
+            parts = [self.say(self.predict(run), explained=rows) for run in _runs(values)]
             said = Said(
                 np.concatenate([part.probabilities for part in parts]),
                 np.concatenate([part.chosen for part in parts]),
@@ -165,6 +164,12 @@ class Engine:
         self.settle()
         self.state.drop_unused_names()
         return self.state
+
+    def bound_names(self) -> None:
+        """Call it once the rows whose category names were noted have all been taken."""
+        context = self.state.context
+        if len(context.category_names) > _NAMES_PER_FEATURE * len(context.columns.categorical):
+            self.settled()
 
     def _result(
         self, said: Said, known: Ints, weights: Floats, events: list[Event], statuses: list[Status]
@@ -224,6 +229,7 @@ class Engine:
         return Said(probabilities, np.full(rows, UNLABELED), [[] for _ in range(target_rows)])
 
     def say(self, answers: Answers, explained: slice) -> Said:
+        """Correct for the class mix, choose labels, and give reasons for the `explained` rows."""
         state, context = self.state, self.state.context
         probabilities = state.decisions.mix.correct(answers.probabilities)
         chosen = state.decisions.choose(probabilities, state.classes, context)
@@ -268,7 +274,7 @@ class Engine:
         started = time.perf_counter()
         state, context = self.state, self.state.context
         fresh = context.source[context.source.arrivals >= context.trained_at]
-        source, target = self._trigger.training_rows(context)
+        source, target = self._trigger.training_rows(context, final)
         space = Space.of_windows(source, target, context.numeric)
         state.ratio = self._trigger.fit_ratio(space, source.values, target.values, context)
         state.typical = typical_row(source.values, context.numeric)

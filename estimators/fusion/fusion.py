@@ -139,7 +139,9 @@ class Fusion:
         if len(values):
             self._engine = engine
         _note(engine, classes, category_names)
-        return engine.replay(values, labels, times)
+        replay = engine.replay(values, labels, times)
+        engine.bound_names()
+        return replay
 
     def fit(self, X: Any, y: Any, target: Any = None) -> list[Event]:
         """Learn a whole source whose order means nothing, and leave no training for later.
@@ -158,7 +160,9 @@ class Fusion:
         order = shuffled(values)
         labels, classes = renumber(labels[order], classes, len(known))
         _note(engine, classes, category_names | target_names)
-        return fit_whole(engine, values[order], labels, sample)
+        events = fit_whole(engine, values[order], labels, sample)
+        engine.bound_names()
+        return events
 
     def retract(self, X: Any, y: Any) -> int:
         """Take back source rows that were learned with these labels. Says how many were held.
@@ -184,16 +188,15 @@ class Fusion:
 
         Before the first model, it answers from one fitted to the source rows so far.
         """
-        engine = self._engine_for(X)
-        return engine.answer(engine.state.context.columns.read(X)[0])
+        return self._answer(X, explained=True)
 
     def predict_proba(self, X: Any) -> Floats:
         """Rows by `classes`, as from `answer`."""
-        return self.answer(X).probabilities
+        return self._answer(X, explained=False).probabilities
 
     def predict(self, X: Any) -> list[Label | None]:
         """Labels, as from `answer`; None if no source row has come."""
-        return self.answer(X).labels
+        return self._answer(X, explained=False).labels
 
     def weights(self, X: Any) -> Floats:
         """The density ratio of target to source at each row; about 1 on average over the source."""
@@ -218,6 +221,10 @@ class Fusion:
         fusion = cls.from_settings(settings)
         fusion._engine = Engine(state) if state else None
         return fusion
+
+    def _answer(self, X: Any, explained: bool) -> Replay:
+        engine = self._engine_for(X)
+        return engine.answer(engine.state.context.columns.read(X)[0], explained)
 
     def _engine_for(self, X: Any) -> Engine:
         if self._engine:

@@ -73,8 +73,8 @@ class Trigger(Protocol):
     def trim(self, context: Context) -> None:
         """Tidy the source window, at every multiple of `RUN_ROWS`."""
 
-    def training_rows(self, context: Context) -> tuple[Window, Window]:
-        """Of the source and of the target."""
+    def training_rows(self, context: Context, final: bool) -> tuple[Window, Window]:
+        """Of the source and of the target. `final` is as in `TrainingSet`."""
 
     def fit_ratio(
         self, space: Space, source: Floats, target: Floats, context: Context

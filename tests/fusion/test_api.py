@@ -14,6 +14,7 @@ from sklearn.svm import LinearSVC
 
 from benchmarks.fusion import streams
 from densiflow.estimators import Fusion
+from densiflow.estimators.fusion import engine
 from densiflow.estimators.fusion import fusion as module
 from densiflow.estimators.fusion.settings import FusionSettings
 from tests.fusion.streams import VARIANTS, accuracy, halves, messy
@@ -177,6 +178,17 @@ def test_a_whole_source_is_learned_alike_in_any_order(make, rows):
     assert first.ready and first.classes == second.classes
     np.testing.assert_array_equal(first.predict_proba(target), second.predict_proba(target))
     assert np.mean(first.predict(target) == y[rows:]) > 0.8
+
+
+@pytest.mark.parametrize("make", VARIANTS.values(), ids=VARIANTS)
+def test_a_whole_source_may_hold_an_id_and_be_followed_by_an_empty_one(make, monkeypatch):
+    monkeypatch.setattr(engine, "_NAMES_PER_FEATURE", 10)
+    X, y, _ = halves(700, features=1)
+    rows = [[x, f"id {row}"] for row, (x,) in enumerate(X)]
+    fusion = make()
+    fusion.fit(rows[:550], y[:550], rows[550:])
+    fusion.fit([], [], rows[550:])
+    assert np.mean(Fusion.from_bytes(fusion.to_bytes()).predict(rows[550:]) == y[550:]) > 0.9
 
 
 def test_a_loaded_model_is_fitted_to_a_new_target_without_a_source():

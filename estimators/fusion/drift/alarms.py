@@ -94,7 +94,7 @@ class AlarmTrigger(Struct, tag="alarms"):
         findings += new.values()
         return Verdict(findings, bool(findings) or forget or self._is_due(context), forget)
 
-    def training_rows(self, context: Context) -> tuple[Window, Window]:
+    def training_rows(self, context: Context, final: bool) -> tuple[Window, Window]:
         self.trim(context)
         context.source = context.source[newest(context.source.labels, context.settings.source_rows)]
         target = context.target.last(context.settings.target_rows)

@@ -127,12 +127,13 @@ class ScoreTrigger(Struct, tag="score"):
     def trim(self, context: Context) -> None:
         context.source = context.source.last(context.settings.source_rows)
 
-    def training_rows(self, context: Context) -> tuple[Window, Window]:
+    def training_rows(self, context: Context, final: bool) -> tuple[Window, Window]:
         """The source and the target window, as if emptied at the last training."""
         settings = context.settings
         # Without a ratio model the last training had no use for the rows, so they stay.
-        source = context.new_source if self.online else settings.source_rows
-        target = context.new_target if self.online else settings.target_rows
+        emptied = self.online and not final
+        source = context.new_source if emptied else settings.source_rows
+        target = context.new_target if emptied else settings.target_rows
         return (
             context.source.last(min(source, settings.source_rows)),
             context.target.last(min(target, settings.target_rows)),

@@ -33,10 +33,12 @@ _LEAST_FACTOR = 1.5
 _FALSE_REFUSALS = 0.01
 # A correction in force is kept until the evidence against it is this many times what bars one.
 _HYSTERESIS = 2.0
+# The power of the share in its prior.
 _POSITIVE_PULL = 0.5
 # A share this many standard errors under zero shows that no mix explains the target.
 _MOST_NEGATIVE = 3.0
 _MATCHES = 3
+# Probabilities scaled further than this are mostly zeros, with a few wild ones.
 _MOST_FACTOR = 15.0
 # A class's factor stays within this many times the ratio of its shares.
 _MOST_MISCALIBRATION = 10.0

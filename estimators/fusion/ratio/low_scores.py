@@ -11,7 +11,7 @@ from densiflow.estimators.fusion.arrays import Floats, Ints
 
 # It applies when three quarters of the source score above three quarters of the target.
 _QUARTER = 0.25
-# What the slope is taken to be until low rows with labels say otherwise. Measured without any.
+# The slope until low rows with labels say otherwise: about what the benchmarks' streams need.
 _USUAL_SLOPE, _SLOPE_SPREAD = 0.7, 0.3
 _SLOPES = np.linspace(0, 1.5, 16)
 

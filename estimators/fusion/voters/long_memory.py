@@ -30,10 +30,13 @@ _MOST_ERRORS, _LEAST_LEAD = 1.3, 0.5
 _ERRORS_KEPT = 0.999
 # In nats. The trees have the benefit of this much doubt.
 _MOST_LAG = 2.0
-_TELLING_RATES = 0.7
+# So that no one row decides that.
 _LEAST_PROBABILITY = 1e-4
+# The trust from which the rates of ids count as saying much.
+_TELLING_RATES = 0.7
 # Brings log odds to about the range of the other voters' scores.
 _SCALE = np.float32(0.25)
+# The root of a probability of one in a million.
 _LEAST_ROOT = np.float32(1e-3)
 # A constant score for the first class, whose trust may have either sign.
 _INTERCEPT = 2.0
@@ -114,7 +117,7 @@ class LongMemory(Struct):
     def learn(self, training: TrainingSet, short_trust: Floats, context: Context) -> None:
         self.short_trust = short_trust.copy()
         rows = training.fresh if len(self.archive) else training.source
-        if self.stages:
+        if self.stages and len(rows):
             self._judge(rows, context.classes)
         self.archive.add(rows.values, rows.labels, context.settings.memory_rows, context.numeric)
         self.new_rows += len(rows)
@@ -129,9 +132,8 @@ class LongMemory(Struct):
 
     def check_fits(self, context: Context) -> None:
         self.archive.check_fits(context.width, context.classes)
-        require(
-            self.has_a_vote <= len(self.log_shares) <= context.classes, "its trees lack classes"
-        )
+        require(len(self.log_shares) <= context.classes, "its trees have other classes")
+        require(self.stages or not self.has_a_vote, "it lacks trees")
         for stage in self.stages:
             stage.space.check_fits(context.width)
             require_indexes(stage.labels, len(self.log_shares), "a tree's class")
@@ -186,7 +188,7 @@ class LongMemory(Struct):
         points, weights = space.points(values), weights / weights.mean()
         self.stages += grow(space, points, labels, weights, scores, regrown)
         # Trees that have every label of a source in no order are not outdated.
-        self.has_a_vote |= training.final
+        self.has_a_vote = bool(self.stages) and (self.has_a_vote or training.final)
 
 
 def _has_paused(context: Context) -> bool:
