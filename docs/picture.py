@@ -31,27 +31,26 @@ FAULTS = [
 ]
 
 
-def traffic(services: tuple[str, ...]) -> pa.Table:
+def traffic() -> pa.Table:
     """Requests a second on a daily cycle, with a few faults."""
     random = np.random.default_rng(1)
-    hosts = [f"{service}-{n + 1}" for service in services for n in range(HOSTS_PER_SERVICE)]
+    hosts = [f"{service}-{n + 1}" for service in SERVICES for n in range(HOSTS_PER_SERVICE)]
     steps = np.arange(DAYS * STEPS_A_DAY)
     angle = 2 * np.pi * steps / STEPS_A_DAY
     day = 1 - 0.55 * np.cos(angle - 0.6) - 0.12 * np.cos(2 * angle - 2)
     values = np.outer(day, random.uniform(200, 600, len(hosts)))
     values *= random.lognormal(0, 0.03, values.shape)
     for host, on_day, hour, minutes, factor in FAULTS:
-        if host in hosts:
-            start = on_day * STEPS_A_DAY + hour * 60 // STEP_MINUTES
-            values[start : start + minutes // STEP_MINUTES, hosts.index(host)] *= factor
+        start = on_day * STEPS_A_DAY + hour * 60 // STEP_MINUTES
+        values[start : start + minutes // STEP_MINUTES, hosts.index(host)] *= factor
     times = np.repeat(START + 60 * STEP_MINUTES * steps, len(hosts))
     return pa.table(
         {"time": times, "host": hosts * len(steps), "requests": values.ravel().round(1)}
     )
 
 
-def report(folder: Path, services: tuple[str, ...] = SERVICES) -> str:
-    pq.write_table(traffic(services), folder / "traffic.parquet")
+def report(folder: Path) -> str:
+    pq.write_table(traffic(), folder / "traffic.parquet")
     options = "density traffic.parquet --value requests --key host --time time --report r.html"
     command = [sys.executable, "-m", "densiflow.cli.main", *options.split()]
     subprocess.run(command, cwd=folder, check=True, stdout=subprocess.DEVNULL)

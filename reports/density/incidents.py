@@ -19,6 +19,11 @@ _KINDS = {
     "frozen": "Frozen",
     "silence": "Silence",
 }
+_SIDED_KINDS = {
+    ("spike", "low"): "Drop",
+    ("departure", "low"): "Fall",
+    ("departure", "high"): "Rise",
+}
 _ENDINGS = {"new_normal": "accepted as the new normal", "expired": "the stream was forgotten"}
 
 
@@ -34,7 +39,7 @@ class Incident:
 
     @property
     def kind(self) -> str:
-        return _KINDS[self.alert.kind]
+        return _SIDED_KINDS.get((self.alert.kind, self.alert.side or ""), _KINDS[self.alert.kind])
 
     @property
     def severity(self) -> str:

@@ -105,12 +105,14 @@ def test_each_kind_of_incident_is_put_in_words():
     alerts = incident("a", 0, kind="distribution", quantiles=moved)
     alerts += incident("a", 0, 90, 4.0, kind="distribution", value=None)[1:]
     alerts += incident("b", 0, None, 3.0, kind="silence", value=None)
-    alerts += incident("c", 0, 4320, kind="departure", ending="new_normal", dimension="cpu")
+    alerts += incident(
+        "c", 0, 4320, kind="departure", side="high", ending="new_normal", dimension="cpu"
+    )
     assert [item.lines for item in report_of(alerts).contents().incidents.items] == [
         ["Changed distribution: p90 from 100 to 130", "2026-01-01 00:00 · 90 min"],
         ["Silence: no values came", "2026-01-01 00:00 · still open"],
         [
-            "Departure: 900, expected 100, mostly in cpu; accepted as the new normal",
+            "Rise: 900, expected 100, mostly in cpu; accepted as the new normal",
             "2026-01-01 00:00 · 3 days",
         ],
     ]

@@ -1,3 +1,4 @@
+import json
 import re
 import runpy
 from pathlib import Path
@@ -14,6 +15,12 @@ def test_the_manuals_example_writes_a_report(tmp_path, monkeypatch):
     assert "4 incidents in 4 of 5 streams" in (tmp_path / "report.html").read_text(encoding="utf-8")
 
 
-def test_the_readmes_picture_lists_the_planted_incident(tmp_path):
-    html = runpy.run_path(DOCS / "picture.py")["report"](tmp_path, services=("checkout",))
-    assert re.search(r'\["checkout-1","[^"]*","bad",\["[^"]*","2026-03-08 13:[01]', html)
+def test_among_thirty_hosts_on_a_daily_cycle_the_planted_faults_rank_first(tmp_path):
+    """The README's picture, through the command and the real model."""
+    picture = runpy.run_path(DOCS / "picture.py")
+    (data,) = re.findall(r'id="data">(.*?)</script>', picture["report"](tmp_path))
+    ranking = json.loads(data)[0]["head"]["ranking"]["items"]
+    alerting = [stream for stream, badge, *_ in ranking if badge]
+    assert (alerting[0], len(ranking)) == ("checkout-1", 30)
+    assert {"checkout-1", "cart-5", "search-3"} <= set(alerting[:4])
+    assert len(alerting) <= 6
