@@ -71,7 +71,7 @@ class DensityStep:
                 scores = monitors.score_then_learn(rows, values[run], page.seconds[run])
                 runs.append(run)
                 parts.append(scores)
-                alerts += [(int(run[found.index]), found) for found in scores.alerts]
+                alerts += [(int(run[found.row]), found) for found in scores.alerts]
                 if snapshot_due and (density := monitors.scoring_density(rows[-1])):
                     now = _moment(block, counts, run[-1])
                     snapshot = snapshots.snapshot(now, density, monitors, rows[-1], self._names)
