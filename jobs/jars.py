@@ -17,9 +17,10 @@ CONNECTOR = "org.apache.flink:flink-sql-connector-kafka:5.0.0-2.2"
 ZSTD = "com.github.luben:zstd-jni:1.5.6-10"
 # It needs this for OAUTHBEARER.
 JACKSON = "com.fasterxml.jackson.core:jackson-databind:2.19.2"
-# Flink's own file systems, by the scheme of a `state_dir`.
+# Flink's own file systems, by the scheme of a `state_dir`. Presto's takes a folder on some S3
+# servers for a file, and then cannot restore a savepoint.
 FILE_SYSTEMS = {
-    "s3": "org.apache.flink:flink-s3-fs-presto:2.2.0",
+    "s3": "org.apache.flink:flink-s3-fs-hadoop:2.2.0",
     "s3p": "org.apache.flink:flink-s3-fs-presto:2.2.0",
     "s3a": "org.apache.flink:flink-s3-fs-hadoop:2.2.0",
 }

@@ -24,6 +24,8 @@ _HEALTH_SECONDS = 15
 # After this many records, streams with any history at all have left their warm-up.
 _TELLING_RECORDS = 10_000
 _NEARLY_ALL = 0.95
+# Past this many characters, messages of one cause differ in their request ids and the like.
+_SAME_CAUSE = 120
 
 
 class StartAgain(Exception):
@@ -79,8 +81,8 @@ class Supervisor:
             if MADE_AGAIN in said or "InvalidPidMappingException" in said:
                 self._start_again("Starting again, since Kafka has changed under the job.")
             self._require_outputs()
-            if said != self._last_cause:
-                self._last_cause = said
+            if said[:_SAME_CAUSE] != self._last_cause:
+                self._last_cause = said[:_SAME_CAUSE]
                 self._say(f"Restarting from the last checkpoint, after: {said}")
         if self._had_task_manager and not self._view.task_managers():
             # Flink ends one whose task fails to close. An embedded Flink starts no other.

@@ -2,12 +2,12 @@
 
 from tests.kit.cases import interrupt
 from tests.kit.density_case import DensityCase
-from tests.kit.s3 import LOGIN, s3_server
+from tests.kit.s3 import VARIABLES, s3_server
 from tests.kit.waiting import wait_for
 
 
 def test_a_backfill_then_ctrl_c_a_kill_and_a_resume(make_case, tmp_path, monkeypatch):
-    for name, value in LOGIN.items():
+    for name, value in VARIABLES.items():
         monkeypatch.setenv(name, value)
     with s3_server(tmp_path / "s3", "state") as options:
         name = f"s3://state/{tmp_path.name}"
@@ -16,7 +16,7 @@ def test_a_backfill_then_ctrl_c_a_kill_and_a_resume(make_case, tmp_path, monkeyp
         case.flush()
         for _ in range(2):
             with case.run() as run:
-                assert run.process.wait(300) == 0, run.said
+                assert run.process.wait(240) == 0, run.said
         case.assert_answered_once()
         case.change(stop="never")
         for end in (interrupt, lambda run: run.kill()):

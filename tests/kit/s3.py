@@ -10,6 +10,7 @@ from densiflow.jobs.embedded.ports import free_port
 from tests.kit.waiting import wait_for
 
 LOGIN = {"AWS_ACCESS_KEY_ID": "densiflow", "AWS_SECRET_ACCESS_KEY": "for-tests-only"}
+VARIABLES = LOGIN | {"AWS_EC2_METADATA_DISABLED": "true", "AWS_REGION": "us-east-1"}
 
 
 @contextmanager
