@@ -54,6 +54,11 @@ class Metadata:
             stream.close()
 
     @property
+    def number(self) -> int:
+        """Orders a run's points, which their times cannot: S3 gives whole seconds."""
+        return int(self._java.getCheckpointId())
+
+    @property
     def is_stop(self) -> bool:
         """A stop commits all output, and the job writes none after it."""
         properties = self._java.getCheckpointProperties()

@@ -103,10 +103,12 @@ def delete_old_state(job: Job, began_from: str | None) -> None:
 def _is_final(savepoint: Metadata, points: list[Point]) -> bool:
     """A checkpoint can follow a stop while the job winds down. But if it has read further, the
     stop has failed, and the job has gone on."""
-    if not savepoint.is_stop or not points or points[-1].time < savepoint.point.time:
+    if not (savepoint.is_stop and points):
         return savepoint.is_stop
-    stopped = savepoint.sources()
-    return all(stopped.get(name) == read for name, read in Metadata(points[-1]).sources().items())
+    last, stopped = Metadata(points[-1]), savepoint.sources()
+    return last.number < savepoint.number or all(
+        stopped.get(name) == read for name, read in last.sources().items()
+    )
 
 
 def _folders(job: Job) -> list[files.Entry]:

@@ -1,5 +1,6 @@
 """What a start goes on from, with a real broker, and a folder in place of Flink's file system."""
 
+import itertools
 import json
 import os
 import shutil
@@ -38,7 +39,9 @@ def create(uri, data, age=0):
 class Metadata:
     def __init__(self, point):
         self.point = point
-        self.is_stop, self.offsets = json.loads(local(f"{point.uri}/_metadata").read_text())
+        self.number, self.is_stop, self.offsets = json.loads(
+            local(f"{point.uri}/_metadata").read_text()
+        )
 
     def sources(self):
         return {"input": {name: Split(offset, None) for name, offset in self.offsets.items()}}
@@ -49,6 +52,7 @@ class History:
 
     def __init__(self, case):
         self.case, self.partition = case, f"{case.name}-in:0"
+        self.numbers = itertools.count()
 
     def plan(self, savepoint=None, **choice):
         return plan.plan(self.case.job, self.case.cluster, Choice(**choice), lambda _: savepoint)
@@ -77,7 +81,11 @@ class History:
         runs.delete_old_state(job, began_from)
 
     def save(self, uri, offset, is_stop=False, age=0):
-        create(f"{uri}/_metadata", json.dumps([is_stop, {self.partition: offset}]).encode(), age)
+        create(
+            f"{uri}/_metadata",
+            json.dumps([next(self.numbers), is_stop, {self.partition: offset}]).encode(),
+            age,
+        )
         return uri
 
     def checkpoint(self, number, offset=0):
@@ -124,6 +132,8 @@ def test_the_latest_checkpoint_or_stop_is_resumed_and_no_other_savepoint(history
     assert history.resumes_from(point="previous") == ninth
     assert history.resumes_from(fresh=True) is None
     stop = history.savepoint(history.run.stop_uri, 3)
+    shutil.copystat(local(f"{stop}/_metadata"), local(f"{tenth}/_metadata"))
+    assert history.resumes_from() == stop
     history.checkpoint(12, 3)
     assert history.resumes_from() == stop
     gone_on = history.checkpoint(13, 4)
