@@ -16,10 +16,12 @@ _GAP_ROWS = 500
 # Support sinks where the voters guess, and probability does not. So support counts this much,
 # and not at all once it is this far under the probability: then other voters do the work.
 _SUPPORT_SHARE, _IDLE_SUPPORT = 0.8, 0.1
-_LEAST_MARGIN = 0.015
+# The estimate errs high more often than low. These margins combine with its standard errors.
+_MARGIN_BELOW, _MARGIN_ABOVE, _STANDARD_ERRORS = 0.042, 0.015, 1.5
 # What the uncovered share may cost: a little while covered rows lie between, and much near 1.
-_UNCOVERED_COST, _ALL_UNCOVERED_COST = 0.04, 0.4
-# A fall in probability from source to target may overstate the fall in accuracy by this share.
+_UNCOVERED_COST, _ALL_UNCOVERED_COST = 0.02, 0.4
+# A fall in probability from source to target may overstate the fall in accuracy by this share,
+# and by all of it where label propagation does the work.
 _OVERSTATED = 0.5
 _NEW_CATEGORY_LEVEL = 0.001
 
@@ -41,11 +43,12 @@ def estimate_accuracy(
 
     variance = weights @ (right - source.confidences[:, 0]) ** 2 / effective_size(weights)
     variance += probability * (1 - probability) / len(state.confidences)
-    margin = _LEAST_MARGIN + np.sqrt(max(variance, 0.0))
+    noise = _STANDARD_ERRORS * np.sqrt(max(variance, 0.0))
     # Nothing is known of the rows of a new category, so all of them may be wrong.
     new = new_categories(context, _NEW_CATEGORY_LEVEL).values()
     unknown = min(sum(finding.evidence["target_share"] for finding in new), 1.0)
     loss = min(max(unknown, _ALL_UNCOVERED_COST * uncovered**4), covered)
-    low = covered - margin - _UNCOVERED_COST * uncovered - loss
-    high = covered + margin + _OVERSTATED * max(source_probability - probability, 0)
+    low = covered - np.hypot(_MARGIN_BELOW, noise) - _UNCOVERED_COST * uncovered - loss
+    overstated = max(_OVERSTATED, idle) * max(source_probability - probability, 0)
+    high = covered + np.hypot(_MARGIN_ABOVE, noise) + overstated
     return covered - loss / 2, (float(max(low, 0)), float(min(high, 1)))

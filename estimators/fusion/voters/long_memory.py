@@ -59,6 +59,9 @@ class _Pace(NamedTuple):
 
 _STEADY = _Pace(0.15, 4_000_000)
 _SILENT = _Pace(0.55, 0)
+# While target rows wait, a large memory is spared unless its trees gain this many nats an error.
+_SPARING = _Pace(0.35, 0)
+_CHEAP_ROWS, _WORTHY_LEAD = 7000, 0.2
 # After a burst of labels there is time to catch up.
 _IN_A_PAUSE = _Pace(0.03, _MOST_WORK)
 _AT_THE_END = _Pace(0, _STAGES * _MOST_WORK)
@@ -125,8 +128,12 @@ class LongMemory(Struct):
             pace = _AT_THE_END
         elif not self.has_a_vote:
             pace = _SILENT
+        elif _has_paused(context):
+            pace = _IN_A_PAUSE
         else:
-            pace = _IN_A_PAUSE if _has_paused(context) else _STEADY
+            adds_little = self.lead < _WORTHY_LEAD * self.vote_errors
+            is_busy = context.new_target > 0 and len(self.archive) > _CHEAP_ROWS
+            pace = _SPARING if adds_little and is_busy else _STEADY
         if self.new_rows > pace.new_share * len(self.archive):
             self._step(training, pace.work, context)
 
