@@ -15,6 +15,8 @@ _ABOVE_TIES = 1 + 1e-6
 # A refit is due when the target's outcomes have grown by this share, or after this many rows.
 _GROWTH = 0.35
 _MOST_ROWS_BETWEEN = 4000
+# Recent rows within a review budget, from which its threshold is set.
+_REVIEWED_ROWS = 100
 
 
 class Decisions(Struct, frozen=True):
@@ -29,7 +31,10 @@ class Decisions(Struct, frozen=True):
         return cls(ClassMix.unknown())
 
     def is_due(self, target: Outcomes, context: Context) -> bool:
-        return context.count - self.fitted_at >= min(_GROWTH * len(target), _MOST_ROWS_BETWEEN)
+        most = _MOST_ROWS_BETWEEN
+        if budget := context.settings.review_share:
+            most = min(most, int(_REVIEWED_ROWS / budget / 2))
+        return context.count - self.fitted_at >= min(_GROWTH * len(target), most)
 
     def refitted(
         self,
@@ -54,6 +59,9 @@ class Decisions(Struct, frozen=True):
         threshold, budget = 0.5, context.settings.review_share
         recent = target if budget and budget * len(target) >= 1 else source
         if budget and positive is not None and len(recent):
+            # Scores move as the model learns, so no more rows count than the quantile needs.
+            needed = min(int(_REVIEWED_ROWS / budget), len(recent))
+            recent = recent[recent.arrivals >= recent.arrivals[-needed]]
             scores = mix.correct(recent.probabilities.astype(np.float64))[:, positive]
             threshold = float(np.quantile(scores, 1 - budget, method="inverted_cdf"))
             threshold = max(threshold * _ABOVE_TIES, float(np.finfo(np.float32).tiny))

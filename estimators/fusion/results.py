@@ -68,8 +68,8 @@ class Status(Struct, frozen=True):
     """Each class's share of the target."""
     source_mix: list[tuple[Label, float]] = []
     mix_basis: MixBasis = "source"
-    """Whose mix the probabilities follow. If unsettled, the source's: the streams differ in their
-    features too, so the target's mix cannot be told from the data."""
+    """Whose mix the probabilities follow. If unsettled, the source's: the streams differ, but the
+    data cannot tell how much of that is their mix."""
     threshold: float | None = None
     """The least probability at which a row is labeled positive, if the settings ask for one."""
     warnings: list[StatusWarning] = []

@@ -33,6 +33,9 @@ _LEAST_FACTOR = 1.5
 _FALSE_REFUSALS = 0.01
 # A correction in force is kept until the evidence against it is this many times what bars one.
 _HYSTERESIS = 2.0
+# A mild bias in a telling feature looks much like a mild one in the mix, so a correction of less
+# than this is never begun, and needs a closer fit to be kept.
+_MILD_FACTOR, _MILD_MISFIT = 3.0, 0.6
 # The power of the share in its prior.
 _POSITIVE_PULL = 0.5
 # A share this many standard errors under zero shows that no mix explains the target.
@@ -113,7 +116,10 @@ def fit_mix(
     if impossible <= _MOST_NEGATIVE:
         misfit, confirmation = _compare_features(shares, mix, context)
         is_plain = _deviations(on_source, on_target, _WOBBLE) >= _LEAST_DEVIATIONS / slack
-        if misfit <= slack and (is_plain or confirmation >= _CONFIRMING_DEVIATIONS / slack**2):
+        allowed = slack
+        if factors.max() / factors.min() < _MILD_FACTOR:
+            allowed = _MILD_MISFIT if earlier.basis == "estimated" else 0
+        if misfit <= allowed and (is_plain or confirmation >= _CONFIRMING_DEVIATIONS / slack**2):
             return ClassMix("estimated", shares, mix, factors)
     if low_scores := LowScores.fit(on_source, source.labels, on_target):
         corrected = _mean(_scaled(on_target, low_scores.factors(on_target)))
