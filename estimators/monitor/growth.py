@@ -63,11 +63,9 @@ def first_advantage(stream: np.void, values: Floats) -> float:
 
 def latest(handover: np.void, count: int) -> Floats:
     """The last values that were learnt, oldest first."""
-    total = int(handover["total"])
-    values: Floats = handover["values"].take(
-        np.arange(total - min(count, total), total), mode="wrap"
-    )
-    return values
+    total, ring = int(handover["total"]), handover["values"]
+    count, end = min(count, total), total % PENDING
+    return np.concatenate([ring[PENDING + min(end - count, 0) :], ring[max(end - count, 0) : end]])
 
 
 def set_edges(grown: np.void) -> None:

@@ -12,11 +12,12 @@ from densiflow.estimators.gleam.numerics import SMALLEST_DENSITY, Floats, Indice
 from densiflow.estimators.gleam.parts import limits
 from densiflow.estimators.gleam.schedule import warm_up
 from densiflow.estimators.gleam.scores import Scores, warming_up
-from densiflow.estimators.gleam.settings import GleamSettings
+from densiflow.estimators.gleam.settings import MAX_COMPONENTS, GleamSettings
 from densiflow.estimators.monitor.results import Alert, MonitorScores
 from densiflow.estimators.monitor.settings import AlertSettings, MonitorSettings
 from densiflow.estimators.monitor.steps.clock import MINUTE
 from densiflow.estimators.monitor.steps.expecting import ADVANTAGE_RATE, LEAST_ADVANTAGE
+from densiflow.estimators.monitor.steps.learning import REFUSED_SHARE
 from densiflow.estimators.monitor.steps.records import Records
 
 # The densities are reviewed after this many values, or once there are as many again.
@@ -34,7 +35,10 @@ class Course(msgspec.Struct):
     count: int = 0
     next_review: int = 0
     advantage: float = 0.0
-    counters: list[bool] = []
+    # The dimensions that are counters.
+    counters: list[int] = []
+    # The densities start afresh at the next review, for a new normal or a new counter.
+    accepted: bool = False
     # That the dimensions disagree: its sum, its first value's count and time, and if it is enough.
     evidence: float = 0.0
     since_count: int = 0
@@ -71,79 +75,71 @@ class Joint:
 
     def take(self, settings: MonitorSettings, row: int, block: Block, own: Indices) -> None:
         """Fills in the result at this stream's indexes."""
-        self.values.retune(settings.model)
         if not settings.forecasts:
-            _put(
-                block.result,
-                own,
-                self.values.score_then_learn(block.values[own], np.nan_to_num(block.times[own])),
+            self.values.retune(settings.model)
+            scores = self.values.score_then_learn(
+                block.values[own], np.nan_to_num(block.times[own])
             )
+            _put(block.result, own, scores)
             for index in own.tolist() if block.values.ndim > 1 else ():
                 self._merge_alerts(row, block, index, None)
             return
-        counters = ~np.isnan(block.result.rate[own])
-        for run in np.split(own, np.flatnonzero((counters[1:] != counters[:-1]).any(axis=1)) + 1):
-            self._note_counters(settings.model, (~np.isnan(block.result.rate[run[0]])).tolist())
+        course, counters = self.course, ~np.isnan(block.result.rate[own])
+        switches = np.flatnonzero((counters[1:] != counters[:-1]).any(axis=1)) + 1
+        for run in np.split(own, switches):
+            counting = np.flatnonzero(~np.isnan(block.result.rate[run[0]])).tolist()
+            if counting != course.counters:
+                course.counters, course.accepted, course.next_review = counting, True, course.count
             while len(run):
-                if self.course.count >= self.course.next_review:
+                if course.count >= course.next_review:
                     self._review(settings.model)
-                room = self.course.next_review - self.course.count
+                room = course.next_review - course.count
                 self._take_run(settings, row, block, run[:room])
                 run = run[room:]
 
-    def _note_counters(self, model: GleamSettings, counters: list[bool]) -> None:
-        if counters != (self.course.counters or [False] * len(counters)):
-            self.values, self.errors = Gleam.from_settings(model), None
-        self.course.counters = counters
-
     def _review(self, model: GleamSettings) -> None:
+        """The densities change only here, so that it does not matter where blocks are cut."""
+        if self.course.accepted:
+            self.values, self.errors, self.course.accepted = Gleam.from_settings(model), None, False
         for gleam in (self.values, self.errors):
             if gleam and gleam.count and gleam.state.schedule.due:
                 gleam.refit()
         wanted = warm_up(model) - self.values.count
         longest = min(REVIEW_EVERY, (model.window or model.half_life or 4 * REVIEW_EVERY) // 4)
-        self.course.next_review = self.course.count + (
-            wanted if wanted > 0 else min(self.values.count, longest)
-        )
+        self.course.next_review += wanted if wanted > 0 else min(self.values.count, longest)
 
     def _take_run(self, settings: MonitorSettings, row: int, block: Block, run: Indices) -> None:
-        model, lanes, result, course = settings.model, block.lanes[run], block.result, self.course
+        model, lanes, course = settings.model, block.lanes[run], self.course
         seen = np.where(np.isnan(lanes["rate"]), block.values[run], lanes["rate"])
         errors = np.clip(lanes["error"], -FARTHEST_ERROR, FARTHEST_ERROR)
-        withheld = lanes["withheld"].any(axis=1)
         plain, by_error = _score(self.values, seen, model), _score(self.errors, errors, model)
-        with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
-            log_density = np.log(by_error.density) - np.log(lanes["spread"]).sum(axis=1)
-            gains = 2 * np.tanh((log_density - np.log(plain.density)) / 2)
-            by_error.density[:] = np.clip(
-                np.exp(log_density), SMALLEST_DENSITY, 1 / SMALLEST_DENSITY
-            )
-        by_error.mode[:] = lanes["expected"] + lanes["spread"] * by_error.mode
-        possible = within(block.values[run], limits(model))
-        _put(result, run, plain)
-        chosen = np.zeros(len(run), bool)
+        gains = _in_units(by_error, lanes, plain)
+        gains[~within(block.values[run], limits(model))] = math.nan
+        withheld, chosen = lanes["withheld"].any(axis=1), np.zeros(len(run), bool)
+        warm = course.count + np.arange(len(run)) >= warm_up(model)
+        refused = 0.0 if model.learn_outliers else REFUSED_SHARE * model.outlier_rate
         for k, (index, gain) in enumerate(zip(run.tolist(), gains.tolist(), strict=True)):
-            if not math.isnan(gain) and possible[k]:
+            if not math.isnan(gain):
                 chosen[k] = withheld[k] or course.advantage >= LEAST_ADVANTAGE
                 if not (withheld[k] or course.disagree):
                     course.advantage += ADVANTAGE_RATE * (gain - course.advantage)
-            p_value = 1.0 if withheld[k] else (by_error if chosen[k] else plain).p_value[k]
+            p_value = (by_error if chosen[k] else plain).p_value[k]
+            judged = 1.0 if withheld[k] or course.accepted else p_value
             self._merge_alerts(
-                row, block, index, self._weigh(settings.alerts, block, index, p_value)
+                row, block, index, self._weigh(settings.alerts, block, index, judged)
             )
-            withheld[k] |= course.disagree
-        _put(result, run[chosen], Scores(*(column[chosen] for column in by_error)))
-        times = np.nan_to_num(block.times[run])[~withheld]
-        if (
-            course.count - len(run) >= warm_up(model)
-            and model.components is None
-            and seen.shape[1] <= 16
-        ):
-            unbounded = msgspec.structs.replace(model, bounds=None)
-            self.errors = self.errors or Gleam.from_settings(unbounded)
-            self.errors.retune(unbounded)
-            self.errors.learn_many(errors[~withheld], times)
-        self.values.learn_many(seen[~withheld], times)
+            withheld[k] |= course.disagree or p_value < refused
+        _put(block.result, run, plain)
+        _put(block.result, run[chosen], Scores(*(column[chosen] for column in by_error)))
+        times = np.nan_to_num(block.times[run])
+        model = msgspec.structs.replace(model, learn_outliers=True)
+        self.values.retune(model)
+        self.values.learn_many(seen[~withheld], times[~withheld])
+        if model.components is None and seen.shape[1] <= MAX_COMPONENTS and warm.any():
+            model = msgspec.structs.replace(model, bounds=None)
+            self.errors = self.errors or Gleam.from_settings(model)
+            self.errors.retune(model)
+            self.errors.learn_many(errors[warm & ~withheld], times[warm & ~withheld])
 
     def _weigh(
         self, settings: AlertSettings, block: Block, index: int, p_value: float
@@ -163,8 +159,7 @@ class Joint:
         lasted = time - course.since_time
         lasted = MINUTE * (course.count - course.since_count) if math.isnan(lasted) else lasted
         if lasted >= settings.accept_after_seconds:
-            self.values, self.errors = Gleam.from_settings(self.values.settings), None
-            course.evidence, course.disagree = -1.0, False
+            course.evidence, course.disagree, course.accepted = 0.0, False, True
             return None
         lane = block.lanes[index, block.result.dimension[index]]
         offset = lane["error"] * lane["spread"]
@@ -199,7 +194,7 @@ class Joint:
             course.opened = msgspec.structs.replace(course.opened, severity=worst.severity)
         if not (course.open_lanes or course.disagree):
             opened, course.opened = course.opened, None
-            ending = worst.ending if worst else "new_normal" if course.evidence < 0 else "recovered"
+            ending = worst.ending if worst else "new_normal" if course.accepted else "recovered"
             length = opened.length + course.count - opened.row
             result.alerts.append(
                 msgspec.structs.replace(
@@ -242,6 +237,16 @@ def _sighting(block: Block, index: int, of_lane: Alert | None) -> dict[str, list
         for name, point in fields.items():
             point[of_lane.dimension] = getattr(of_lane, name)
     return fields
+
+
+def _in_units(by_error: Scores, lanes: Records, plain: Scores) -> Floats:
+    """Turns scores of errors into those of values. Returns their bounded gains over `plain`."""
+    by_error.mode[:] = lanes["expected"] + lanes["spread"] * by_error.mode
+    with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
+        log_density = np.log(by_error.density) - np.log(lanes["spread"]).sum(axis=1)
+        by_error.density[:] = np.clip(np.exp(log_density), SMALLEST_DENSITY, 1 / SMALLEST_DENSITY)
+        gains: Floats = 2 * np.tanh((log_density - np.log(plain.density)) / 2)
+    return gains
 
 
 def _score(gleam: Gleam | None, points: Floats, model: GleamSettings) -> Scores:

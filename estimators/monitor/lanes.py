@@ -210,13 +210,12 @@ class Lanes:
         values, times = stream["young_values"].copy(), stream["young_times"].copy()
         self._plan(stream, owned)
         self._attach(row, owned)
-        claimed, stream["clock"]["claimed"], work["replaying"] = (
-            stream["clock"]["claimed"],
-            math.nan,
-            True,
-        )
+        claimed = stream["clock"]["claimed"]
+        stream["clock"]["claimed"], work["replaying"] = math.nan, True
         self.advance(np.full(YOUTH, row), values, times)
         stream["clock"]["claimed"], work["replaying"] = claimed, False
+        if self.fits and stream["repeats"]["changes"] < YOUTH / 2:  # No forecast has atoms.
+            self._hand_over(row, owned)
 
     def _hand_over(self, row: int, owned: Owned) -> None:
         assert owned.grown is not None
@@ -241,8 +240,7 @@ class Lanes:
         gleam.retune(model)
         state, fitted = gleam.state, gleam.state.model
         gleam.learn_many(values, times)
-        if state.history.waiting > PENDING:  # Sooner than it would, to keep the state small.
-            state.history.flush(model)
+        state.history.flush(model)  # Values wait in one place only, which keeps the state small.
         state.schedule.outliers -= int(handover["outliers"]) * model.learn_outliers
         if fitted is None:
             stream["advantage"] = growth.first_advantage(stream, values)

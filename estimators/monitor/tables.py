@@ -10,7 +10,7 @@ from densiflow.estimators.monitor.steps.layout import NODE as NODE_RECORD
 from densiflow.estimators.monitor.steps.records import Records
 
 # With the rest of a stream, this keeps it under 80 KB.
-MOST_NODES = 384
+MOST_NODES = 320
 
 
 def tabulate(density: Density, outlier_rate: float, grain: float, table: np.void) -> Records:

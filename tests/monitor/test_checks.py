@@ -3,6 +3,7 @@
 import doctest
 import pickle
 from itertools import pairwise
+from pathlib import Path
 
 import msgspec
 import numpy as np
@@ -31,6 +32,7 @@ VARIANTS = {
     "bounded": ({"bounds": (0, None), "side": "high", "min_seconds": 120}, "two modes", 1),
     "no forecast": ({"forecast": False}, "normal", 1),
     "joint": ({}, "daily", 2),
+    "joint counters": ({"learn_outliers": False}, "counter", 2),
 }
 
 
@@ -229,6 +231,7 @@ def test_state_that_would_lead_compiled_code_astray_is_refused():
         Monitor.from_bytes(MONITORS.pack(saved))
 
 
-def test_the_example_in_the_docstring_runs():
-    failed, tried = doctest.testmod(monitor)
-    assert tried and not failed
+def test_the_examples_run():
+    manual = Path(__file__).parents[2] / "docs" / "monitor.md"
+    for results in (doctest.testmod(monitor), doctest.testfile(str(manual), module_relative=False)):
+        assert results.attempted and not results.failed

@@ -164,3 +164,12 @@ def test_dimensions_that_stop_agreeing_alert_though_each_looks_normal(random):
     opened, closed = scores.alerts
     assert 3000 <= opened.row < 3020 and 3200 <= closed.row < 3230
     assert scores.outlier[3000:3200].mean() > 0.7
+
+
+def test_a_lasting_disagreement_becomes_the_new_normal(random):
+    x = random.normal(size=(3000, 1)) + random.normal(0, 0.05, (3000, 2))
+    x[1500:, 1] *= -1
+    scores = Monitor(accept_after_seconds=3 * 3600).score_then_learn(x)
+    opened, closed = scores.alerts
+    assert (closed.ending, closed.length) == ("new_normal", 181)
+    assert opened.row < 1520 and scores.outlier[2200:].mean() < 0.01

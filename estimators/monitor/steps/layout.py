@@ -17,7 +17,7 @@ from densiflow.estimators.monitor.steps.signs import Caution, Signs, Verdict
 
 # A stream is young for this many values, which are kept and learnt again when it grows up.
 YOUTH = 64
-PENDING, HOURS = 512, 24
+PENDING, HOURS = 896, 24
 # What a stream needs from Python before its next value, as bits.
 GROW, HAND_OVER, OPENED, RECOVERED, ACCEPTED, RESTART = (1 << bit for bit in range(6))
 
