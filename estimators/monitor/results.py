@@ -47,10 +47,6 @@ class Alert(msgspec.Struct, frozen=True, kw_only=True):
     quantiles: tuple[MovedQuantile, ...] = ()
     ending: Literal["recovered", "new_normal"] | None = None
 
-    @property
-    def index(self) -> int:
-        return self.row
-
 
 class MonitorScores(NamedTuple):
     """One entry per value, then the alerts that these values decided, in order.

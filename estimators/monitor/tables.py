@@ -3,7 +3,7 @@
 import numpy as np
 
 from densiflow.estimators.gleam.density.density import Density
-from densiflow.estimators.gleam.density.table import NODE
+from densiflow.estimators.gleam.density.table import LEAST_P, NODE
 from densiflow.estimators.gleam.numerics import SMALLEST_DENSITY
 from densiflow.estimators.gleam.rows import HALF_WIDTH, WEIGHT
 from densiflow.estimators.monitor.steps.layout import NODE as NODE_RECORD
@@ -23,6 +23,7 @@ def tabulate(density: Density, outlier_rate: float, grain: float, table: np.void
     nodes["log_density"] = np.log(np.maximum(scores.density, SMALLEST_DENSITY))
     nodes["log_p_value"] = np.log(np.maximum(scores.p_value, SMALLEST_DENSITY))
     table["modes"], table["centre"] = len(modes), model.floor.centre
+    table["least_p_value"] = density.tails[LEAST_P]
     rising = _thinned(nodes[: -len(modes)])
     table["low"], table["high"] = _edge(rising, outlier_rate), _edge(rising[::-1], outlier_rate)
     table["atom_share"] = 1.0

@@ -42,7 +42,7 @@ def at(day, hour, length):
     return slice(start, start + length)
 
 
-@pytest.mark.parametrize("day", [3, 9, 16])
+@pytest.mark.parametrize("day", [3, 9, 19, 21])
 @pytest.mark.parametrize(("hour", "factor"), [(13, 0.3), (13, 0.6), (2, 4)])
 def test_a_drop_at_the_peak_or_a_rise_at_night_is_one_incident(random, day, hour, factor):
     x, span = traffic(random, minutes((day + 2) * DAY)), at(day, hour, 2 * HOUR)

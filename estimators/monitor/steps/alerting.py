@@ -42,13 +42,13 @@ NEW_WEEKDAY_SWING, NEW_WEEKDAY_HEIGHT, MIDNIGHT = 0.3, 0.3, HOUR / 2
 # In its second week it may differ by this share of that.
 SECOND_WEEK = 0.15
 # A season's sharp rise may be off by this share.
-SEASON_LEEWAY = 0.25
+SEASON_LEEWAY = 0.28
 # A value is calm within this many ordinary offsets, and more in a stream that wanders, which would
 # have strayed from a baseline that stands still: its variance grows by this share a value.
-CALM_SIZE, STRAYING = 1.1, 0.05
+CALM_SIZE, STRAYING = 0.76, 0.5
 # An incident is over after this many calm values in a row, or these if it took many to notice.
 # For the second, a slow stream needs only those of this long.
-CALM_VALUES, CALM_VALUES_IF_SLOW, CALM_SECONDS = 6.0, 16.0, 1.5 * HOUR
+CALM_VALUES, CALM_VALUES_IF_SLOW, CALM_SECONDS = 8.0, 16.0, 1.5 * HOUR
 # Afterwards the baseline moves towards the forecast by this many times the stream's wander.
 CATCH_UP = 1.5
 # With this much season or wander, a stream has no one distribution that could change.
@@ -138,6 +138,7 @@ def _begin(stream: Stream, grown: Grown, work: Work, side: int) -> None:
     incident.length, incident.lasted = earlier + 1, earlier * stream.clock.step
     incident.started, incident.local_start = work.time - incident.lasted, work.local_time
     incident.calm, incident.lingering = 0, grown.signs.short_mean
+    incident.lead = work.outlook.expected - work.outlook.baseline if incident.kind == SPIKE else 0.0
     incident.severity = incident.largest_error = 0.0
     incidents.recognize(grown.history, incident, stream.clock.step)
 
@@ -195,6 +196,8 @@ def _is_calm(stream: Stream, grown: Grown, work: Work) -> bool:
         return stream.repeats.run < repeats.SHORTEST_FREEZE
     if incident.sign == SHIFT:
         return abs(grown.ranks.shift) < work.rules.shift_threshold / 2
+    if abs(offset - incident.lead * _wander(work)) < abs(offset):  # It is back where it was.
+        offset -= incident.lead * _wander(work)
     least = learning.least_error(stream, work)
     width = CALM_SIZE * math.sqrt(1 + STRAYING * _wander(work) ** 2 * incident.length)
     limit = width * larger(signs.ordinary(own, OFFSET, offset), least)

@@ -22,7 +22,7 @@ LEAST_ADVANTAGE, ADVANTAGE_RATE = 0.04, 0.005
 # A season is worth this much besides: a short daily job gains little on the average value.
 SEASON_CREDIT = 0.15
 # The density is a mixture of both, whose shares follow at this rate and never fall under this.
-SHARE_RATE, LEAST_SHARE = 0.03, 0.005
+SHARE_RATE, LEAST_SHARE = 0.06, 0.005
 # The first value that differs from all before it counts as an error of this many spreads,
 # and its p-value is this over the number of values.
 FIRST_CHANGE, FIRST_CHANGE_ODDS = 4.0, 0.09

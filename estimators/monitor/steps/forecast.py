@@ -11,7 +11,7 @@ from densiflow.estimators.gleam.numerics import Floats
 from densiflow.estimators.monitor.steps.records import clip, larger, smaller, step
 from densiflow.estimators.monitor.steps.seasons import Shape
 
-LEVEL_RATE = 0.012
+LEVEL_RATE = 0.015
 TREND_RATE, TREND_MEMORY = 0.01, 0.001
 # The baseline learns errors up to this many times their usual size.
 CLIP = 4.0

@@ -36,6 +36,8 @@ class Incident:
     calm: int
     # A moving average of its errors, each cut down to size, which dies away soon after it ends.
     lingering: float
+    # How far the forecast was from the baseline when a sudden one began.
+    lead: float
     # How the seasons take it in, and up to what error it is no news.
     entry: int
     excused: float

@@ -104,7 +104,8 @@ def _learn_seasons(stream: Stream, grown: Grown, work: Work) -> None:
         entry, limit = seasons.AVERAGED, limit + work.leeway
         value = clip(value, outlook.baseline - limit, outlook.baseline + limit)
     wild = WILD * larger(outlook.baseline_spread, stream.repeats.grain)
-    seasons.add(grown.seasons, clip(value, outlook.baseline - wild, outlook.baseline + wild), entry)
+    value = clip(value, outlook.baseline - wild, outlook.baseline + wild)
+    seasons.add(grown.seasons, value, outlook.baseline, entry)
 
 
 @step

@@ -22,12 +22,12 @@ NEAR_RANK, FAR_RANK = 8.0, 2.5
 PRIOR_EXPONENT, PRIOR_PEAKS, LIGHTEST = 0.3, 6.0, 0.125
 # With bursts: the threshold's height over a point this share of the way from the middle peak to
 # the far one, and its least height over the far one.
-BURST_HEIGHT, BURST_SHARE, LEAST_HEIGHT = 1.0, 0.2, 0.38
+BURST_HEIGHT, BURST_SHARE, LEAST_HEIGHT = 1.1, 0.21, 0.24
 # With bursts, the threshold moves this share of the way to the second highest and highest peaks.
-# It never reaches them, so that an incident's repeat alerts again.
-SECOND_PULL, HIGHEST_PULL = 0.5, 0.85
+# A spike's repeat may then fall short, but an outage's makes a streak, which these do not judge.
+SECOND_PULL, HIGHEST_PULL = 0.19, 0.95
 # The pulls are this share weaker once the memory is full, and this share as strong with no bursts.
-PULL_AGEING, CALM_PULL = 0.25, 0.2
+PULL_AGEING, CALM_PULL = 0.17, 0.2
 # Thresholds are fitted at each of this many first runs, then at every few and after a high peak.
 EVERY_RUN_UNTIL, FIT_EVERY = 128, 8
 

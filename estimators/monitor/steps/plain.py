@@ -3,7 +3,7 @@
 import math
 
 from densiflow.estimators.gleam.scores import AT, BETWEEN, HIGH, LOW
-from densiflow.estimators.monitor.steps.records import Single, reader_of, smaller, step
+from densiflow.estimators.monitor.steps.records import Single, clip, reader_of, step
 
 
 class Node:
@@ -22,6 +22,8 @@ class Table:
     modes: int
     # Beyond the nodes, the density falls with the square of the distance from here.
     centre: float
+    # Above 0 for a constant, of which no distance says how rare another value is.
+    least_p_value: float
     # All values beyond these are outliers.
     low: float
     high: float
@@ -46,7 +48,7 @@ def score(table: Table, value: float) -> tuple[float, float]:
     elif value != left.value:
         nearer = math.log((left.value - table.centre) / (value - table.centre))
         log_density, log_p_value = log_density + 2 * nearer, log_p_value + nearer
-    return math.exp(log_density), smaller(math.exp(log_p_value), 1.0)
+    return math.exp(log_density), clip(math.exp(log_p_value), table.least_p_value, 1.0)
 
 
 @step

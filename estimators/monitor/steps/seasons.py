@@ -16,7 +16,7 @@ from densiflow.estimators.monitor.steps.records import larger, step
 
 MOST_BINS, MOST_SLOTS, DAYS, HOURS_A_WEEK = 1440, 96, 7, 168
 # A profile is the mean of its first visits, and then a moving average at these rates.
-DAILY_RATE, WEEKLY_RATE = 0.2, 0.3
+DAILY_RATE, WEEKLY_RATE = 0.2, 0.5
 MOST_VISITS = 100
 # A bin departs from the smooth shape only by more than this many of its standard errors.
 SHARP = 4.0
@@ -44,6 +44,7 @@ class Seasons:
     bin_count: int
     bin_entry: int
     slot_sum: float
+    baseline_sum: float
     slot_count: int
     slot_entry: int
     # The slot before, as it was until today's visit. Otherwise today would leak into the shape.
@@ -124,12 +125,13 @@ def visit(seasons: Seasons, local_time: float) -> None:
 
 
 @step
-def add(seasons: Seasons, value: float, entry: int) -> None:
+def add(seasons: Seasons, value: float, baseline: float, entry: int) -> None:
     seasons.bin_entry = _joined(seasons.bin_entry, entry) if seasons.bin_count else entry
     seasons.slot_entry = _joined(seasons.slot_entry, entry) if seasons.slot_count else entry
     seasons.bin_sum += value
     seasons.bin_count += 1
     seasons.slot_sum += value
+    seasons.baseline_sum += baseline
     seasons.slot_count += 1
 
 
@@ -208,12 +210,13 @@ def _leave_slot(seasons: Seasons, slot: int) -> None:
         )
         seasons.weekly_visits[of_week] += weeks < MOST_VISITS
     seasons.slots_seen += not days
-    if days and AVERAGED <= entry < NEW_TODAY:
+    if days and entry == WITHHELD:  # The anchor goes on as expected, as it must on a Monday.
+        mean = seasons.baseline_sum / seasons.slot_count
+    if days and entry < NEW_TODAY:
         seasons.anchor += (mean - seasons.latest[of_day]) / seasons.slots_seen
-    if entry != WITHHELD or not days:
-        seasons.latest[of_day] = mean
+    seasons.latest[of_day] = mean
     seasons.daily_visits[of_day] += days < MOST_VISITS
-    seasons.slot_sum, seasons.slot_count = 0.0, 0
+    seasons.slot_sum, seasons.baseline_sum, seasons.slot_count = 0.0, 0.0, 0
     _note_anchor(seasons, _hour_of(seasons, of_week))
     if not weeks:
         _find_swing(seasons, of_day)

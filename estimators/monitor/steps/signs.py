@@ -20,24 +20,24 @@ SIGNS = 6
 STREAK, SHIFT, FREEZE = range(SIGNS, SIGNS + 3)
 BELOW, ABOVE = range(2)
 
-SHORT_RATE, LONG_RATE, CENTRE_RATE = 0.12, 0.035, 0.0005
+SHORT_RATE, LONG_RATE, CENTRE_RATE = 0.2, 0.022, 0.0005
 # No offset enters the long mean as more than this many spreads.
-LONG_CLIP = 20.0
+LONG_CLIP = 15.0
 # What one step of the data adds to each sign. A threshold has this many steps to spare.
 STEP_SHARES = (1.0, 1.0, 1.0, 1.0, LONG_RATE, SHORT_RATE)
 SPARE_STEPS = 2.0
 # With bursts, each sign's threshold is raised by this factor.
-MARGINS = (1.6, 1.65, 1.0, 1.3, 1.15, 1.45)
+MARGINS = (2.2, 2.0, 1.0, 1.3, 1.35, 1.3)
 # A side's threshold is at least this share of the other's.
-OTHER_SIDE = 0.1
+OTHER_SIDE = 0.21
 # No peak counts as under this many times its sign's mean size, which follows runs at this rate.
-LEAST_PEAK, TYPICAL_RATE = 1.5, 0.02
+LEAST_PEAK, TYPICAL_RATE = 1.2, 0.02
 FIRST_RUNS = 4
 # An error is sudden beyond this many times the ordinary scaled error, and this many spreads.
 SUDDEN, SUDDEN_SPREADS = 1.3, 6.0
 # A streak is this many offsets in a row, each over this many spreads, and over these multiples of
 # the ordinary scaled mean and offset. Heavy tails do not make one, so it needs no long history.
-STREAK_VALUES, STREAK_SPREADS, STREAK_MEANS, STREAK_OFFSETS = 4.0, 6.0, 1.3, 1.35
+STREAK_VALUES, STREAK_SPREADS, STREAK_MEANS, STREAK_OFFSETS = 4.0, 5.4, 1.3, 0.78
 
 
 class Signs:
@@ -111,7 +111,8 @@ def judge(
         if sign <= SCALED_ERROR:  # A return to the baseline is no trouble, however sudden.
             size *= clip(offset / signs.now[ERROR], 0.0, 1.0)
         # Nor is a new high or low that the baseline expects.
-        if sign != VALUE or (offset * size > 0 and abs(offset) > ordinary(signs, OFFSET, offset)):
+        unexpected = abs(offset) > ordinary(signs, OFFSET, offset)
+        if sign != VALUE or (offset * size > 0 and unexpected):
             accuse(verdict, sign, size / threshold)
 
 
