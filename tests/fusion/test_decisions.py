@@ -56,6 +56,13 @@ def test_a_bias_in_a_feature_is_not_taken_for_one_in_the_mix():
     assert default.statuses[-1].warnings == ["unsettled_mix"]
 
 
+def test_a_common_class_over_sampled_tenfold_is_corrected():
+    X, y, is_source = _payments(8000, source_rate=0.9, rate=0.5)
+    status = Fusion(status_every=8000).replay(X, y, is_source).statuses[-1]
+    assert status.mix_basis == "estimated"
+    assert dict(status.class_mix)[True] == pytest.approx(0.5, abs=0.05)
+
+
 def test_labels_picked_by_the_models_own_score():
     X, y, _ = _payments(24_000, source_rate=0.02)
     fusion, said = Fusion(), []

@@ -36,6 +36,8 @@ _HYSTERESIS = 2.0
 # A mild bias in a telling feature looks much like a mild one in the mix, so a correction of less
 # than this is never begun, and needs a closer fit to be kept.
 _MILD_FACTOR, _MILD_MISFIT = 3.0, 0.6
+# Between common classes a wrong correction changes many labels, so the fit must be closer.
+_COMMON_SHARE, _COMMON_MISFIT = 0.1, 0.4
 # The power of the share in its prior.
 _POSITIVE_PULL = 0.5
 # A share this many standard errors under zero shows that no mix explains the target.
@@ -116,7 +118,7 @@ def fit_mix(
     if impossible <= _MOST_NEGATIVE:
         misfit, confirmation = _compare_features(shares, mix, context)
         is_plain = _deviations(on_source, on_target, _WOBBLE) >= _LEAST_DEVIATIONS / slack
-        allowed = slack
+        allowed = slack * (_COMMON_MISFIT if mix.min() >= _COMMON_SHARE else 1.0)
         if factors.max() / factors.min() < _MILD_FACTOR:
             allowed = _MILD_MISFIT if earlier.basis == "estimated" else 0
         if misfit <= allowed and (is_plain or confirmation >= _CONFIRMING_DEVIATIONS / slack**2):
