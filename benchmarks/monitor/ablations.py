@@ -34,7 +34,7 @@ PARTS: dict[str, dict[str, object]] = {
         "alerting.NEW_WEEKDAY_SWING": 0.0,
         "alerting.NEW_WEEKDAY_HEIGHT": 0.0,
     },
-    "Lower thresholds for bursty streams": {"signs.CHANCE_BURSTINESS": math.inf},
+    "Lower thresholds for bursty streams": {"bursts.CHANCE_BURSTINESS": math.inf},
     "The pull of the highest peaks": {"peaks.HIGHEST_PULL": 0.0, "peaks.SECOND_PULL": 0.0},
     "The error": _without(signs.ERROR),
     "The scaled error": _without(signs.SCALED_ERROR),
