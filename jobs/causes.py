@@ -1,8 +1,10 @@
 """A failure's trace as one line: its cause, and where we know it, the fix."""
 
 import re
+import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 
 from confluent_kafka import KafkaException
 
@@ -13,6 +15,7 @@ from densiflow.schemas.errors import UserError
 from densiflow.schemas.job import Job
 
 _LONGEST = 500
+_LEAST_FREE_BYTES = 2**20
 # The first pattern that a trace holds gives its line.
 _KNOWN = {
     r"\b(?:UserError|StateError): (.*)": "{0}",
@@ -29,7 +32,14 @@ _KNOWN = {
 }
 
 
+def disk_is_full(job: Job) -> bool:
+    folder = Path(job.state_dir)
+    return folder.is_dir() and shutil.disk_usage(folder).free < _LEAST_FREE_BYTES
+
+
 def cause(trace: str, job: Job) -> str:
+    if disk_is_full(job):  # A failed checkpoint's trace does not say why it failed.
+        trace = "No space left on device"
     for pattern, line in _KNOWN.items():
         if found := re.search(pattern, trace):
             said = line.format(*found.groups(), state_dir=job.state_dir)

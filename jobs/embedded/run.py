@@ -6,6 +6,7 @@ from threading import Event
 from typing import TextIO
 
 from densiflow.jobs import graph
+from densiflow.jobs.causes import disk_is_full
 from densiflow.jobs.embedded import processes
 from densiflow.jobs.embedded.jvm import local_jvm
 from densiflow.jobs.embedded.ports import free_port
@@ -32,6 +33,9 @@ def run_embedded(job: Job, cluster: Cluster, choice: Choice, stop: Event, say: S
                 return _run_once(job, cluster, choice, stop, say)
             except StartAgain as reason:
                 say(str(reason))
+                while disk_is_full(job):
+                    if stop.wait(1):
+                        return None
                 cluster.refresh()
                 choice = Choice()
 
