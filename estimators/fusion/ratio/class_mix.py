@@ -118,7 +118,7 @@ def fit_mix(
     if impossible <= _MOST_NEGATIVE:
         misfit, confirmation = _compare_features(shares, mix, context)
         is_plain = _deviations(on_source, on_target, _WOBBLE) >= _LEAST_DEVIATIONS / slack
-        allowed = slack * (_COMMON_MISFIT if mix.min() >= _COMMON_SHARE else 1.0)
+        allowed = slack * (_COMMON_MISFIT if np.sort(mix)[-2] >= _COMMON_SHARE else 1.0)
         if factors.max() / factors.min() < _MILD_FACTOR:
             allowed = _MILD_MISFIT if earlier.basis == "estimated" else 0
         if misfit <= allowed and (is_plain or confirmation >= _CONFIRMING_DEVIATIONS / slack**2):
