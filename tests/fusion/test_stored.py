@@ -85,6 +85,8 @@ def _cut(array):
         ("default", "ensemble.long_memory.archive.pages.0.labels", _far),
         ("paper", "ensemble.members.0.model.vectors", _cut),
         ("paper", "ensemble.members.0.space.features", _far),
+        ("paper", "ensemble.members.0.model.coefficients", lambda c: c[:, 1:]),
+        ("paper", "ensemble.members.0.model.intercepts", _cut),
         ("paper", "trigger.online.alpha", _cut),
     ],
 )

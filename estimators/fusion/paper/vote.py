@@ -63,6 +63,9 @@ class Svm(Struct, frozen=True):
 
     def check_stored(self) -> None:
         require_indexes(self.counts, len(self.coefficients) + 1, "a count of support vectors")
+        classes = len(self.classes)
+        machines = self.coefficients.shape[1], len(self.intercepts)
+        require(machines == (classes - 1, classes * (classes - 1) // 2), "an SVM lacks machines")
         require(self.counts.sum() == len(self.coefficients), "its support vectors are miscounted")
 
 
