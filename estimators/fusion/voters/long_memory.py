@@ -163,7 +163,10 @@ class LongMemory(Struct):
         self.vote_errors = kept * self.vote_errors + np.count_nonzero(rows.predicted != rows.labels)
         self.lead *= kept
         self.is_followed = self.lead >= -_MOST_LAG
-        self.has_a_vote = bool(self.tree_errors + _LEAST_LEAD <= _MOST_ERRORS * self.vote_errors)
+        # A rare class makes few errors, so their count alone must not silence trees that help.
+        helps = self.has_a_vote and self.lead > _MOST_LAG
+        keeps_up = self.tree_errors + _LEAST_LEAD <= _MOST_ERRORS * self.vote_errors
+        self.has_a_vote = bool(helps or keeps_up)
         # Where an id says much, the trees cannot keep up alone, and may still have much to add.
         self.has_a_vote |= bool(self.rates and self.short_trust[Voter.VALUE_RATES] > _TELLING_RATES)
 
