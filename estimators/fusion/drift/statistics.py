@@ -16,7 +16,7 @@ _CUTS = 8
 _SCORES = 4
 # Batch means this strongly correlated cannot be told from a random walk.
 _WANDERING = 0.6
-_EXPECTED_DEVIATIONS = 2.5
+_EXPECTED_DEVIATIONS = 3.0
 
 _RECENT_ERRORS = (15, 25, 50, 100)
 _EARLIER_ERRORS = 500
