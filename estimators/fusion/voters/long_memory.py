@@ -40,7 +40,7 @@ _SCALE = np.float32(0.25)
 _LEAST_ROOT = np.float32(1e-3)
 # A constant score for the first class, whose trust may have either sign.
 _INTERCEPT = 2.0
-# Bounds a step, at about a second: its rows, times its features, times the trees of a round.
+# Bounds a step, at a second or two: its rows, times its features, times the trees of a round.
 _MOST_WORK = 30_000_000
 # A tree costs as much as these would, however few its own.
 _OVERHEAD_ROWS, _OVERHEAD_FEATURES = 2000, 10
