@@ -96,11 +96,11 @@ def sql(job, env, table_env):
     reading = {"topic": job.input.topic, "scan.startup.mode": "earliest-offset"}
     table_env.create_temporary_table("input", _json(source, reading, properties | tables.CONSUMER))
     scores = table_env.sql_query("""
-        SELECT id, stream, `timestamp`, `value`, mean, (`value` - mean) / spread AS z,
+        SELECT id, `stream`, `timestamp`, `value`, mean, (`value` - mean) / spread AS z,
                ABS(`value` - mean) > 3 * spread AS outlier
         FROM (
             SELECT CONCAT(CAST(`partition` AS STRING), ':', CAST(`offset` AS STRING)) AS id,
-                   host AS stream, `timestamp`, timing.total_ms AS `value`,
+                   host AS `stream`, `timestamp`, timing.total_ms AS `value`,
                    AVG(timing.total_ms) OVER past AS mean,
                    NULLIF(STDDEV_POP(timing.total_ms) OVER past, 0) AS spread
             FROM input

@@ -34,8 +34,10 @@ def shipped_job_files():
     for path in [*ROOT.glob("jobs/*.yaml"), *ROOT.glob("deploy/compose/*.yaml")]:
         yield yaml.load(path)
     for kind in ("density", "classify"):
-        config_map = next(iter(yaml.load_all(ROOT / "deploy" / "kubernetes" / f"{kind}.yaml")))
-        yield YAML(typ="safe").load(config_map["data"]["job.yaml"])
+        deployment = yaml.load(ROOT / "deploy" / "kubernetes" / f"{kind}.yaml")
+        yield yaml.load(
+            deployment["spec"]["podTemplate"]["metadata"]["annotations"]["densiflow/job"]
+        )
 
 
 def test_every_shipped_job_file_loads_and_fits_the_published_schema():
