@@ -40,9 +40,10 @@ def submit(
     starting_models.ship(job, env, plan.metadata is None, say)
     graph.build(job, env, plan.reading, plan.restored)
     options = _recovery(job, env, plan)
+    given_id = java.option(env, _JOB_ID)
     record = Record(
-        # A highly available application has its id from its cluster's.
-        job_id=java.option(env, _JOB_ID) or secrets.token_hex(16),
+        job_id=given_id or secrets.token_hex(16),
+        shares_job_id=given_id is not None,
         began_from=began_from,
         settings=job.fixed(),
         job_file=digest(job),

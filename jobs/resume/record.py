@@ -12,6 +12,8 @@ VERSION = 2
 class Record(Struct, kw_only=True):
     version: int = VERSION
     job_id: str
+    shares_job_id: bool = False
+    """A highly available application has its id from its cluster's, at each of its starts."""
     began_from: str | None
     settings: dict[str, Any]
     """Those that stored state depends on."""

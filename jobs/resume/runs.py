@@ -48,7 +48,8 @@ class Run(NamedTuple):
         folders = files.entries(self.stop_uri) + files.entries(f"{state_uri(job)}/savepoints")
         savepoints = [point for e in folders if self.made(e.uri) and (point := point_at(e.uri))]
         for point in sorted(savepoints):
-            if point.time >= self.time and _is_final(Metadata(point), points):
+            is_another_runs = self.record.shares_job_id and point.time < self.time
+            if not is_another_runs and _is_final(Metadata(point), points):
                 points.append(point)
         return points
 

@@ -142,6 +142,14 @@ def test_the_latest_checkpoint_or_stop_is_resumed_and_no_other_savepoint(history
     assert history.resumes_from() == gone_on
 
 
+def test_a_stop_is_found_whatever_a_copy_has_done_to_its_time(history):
+    history.start()
+    history.checkpoint(1)
+    stop = history.savepoint(history.run.stop_uri, 1)
+    os.utime(local(f"{stop}/_metadata"), (0, 0))
+    assert history.resumes_from() == stop
+
+
 def test_only_the_last_runs_keep_their_state(history):
     points = []
     for number in range(5):
