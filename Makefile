@@ -30,6 +30,8 @@ bench: java .venv/installed .venv-river/installed .venv-quix/installed
 	$(BIN)/python -m benchmarks.files
 	$(BIN)/python -m benchmarks.decoding
 	$(BIN)/python -m benchmarks.streams
+	for part in pairs shuffled replicas; do $(BIN)/python -m benchmarks.classify $$part; done
+	$(BIN)/python -m benchmarks.monitor $(if $(DATA),--data $(DATA))
 	for streams in 1 10000 100000; do $(BIN)/python -m benchmarks.reports density $$streams; done
 	$(BIN)/python -m benchmarks.reports classify 1
 	$(BIN)/python -m benchmarks.gleam $(if $(DATA),--data $(DATA))
