@@ -30,11 +30,14 @@ def density(data, folder, feed):
         for name in ("power", "highway")
     ]
     rows = pd.concat(series).sort_index(kind="stable")
-    rows.assign(n=range(len(rows))).to_csv(folder / "series.csv", index=False)
-    fields = ["--key", "series", "--value", "value", "--id", "n"]
+    rows.assign(n=range(len(rows)), at=1_700_000_000 + 300 * rows.index).to_csv(
+        folder / "series.csv", index=False
+    )
+    fields = ["--key", "series", "--value", "value", "--id", "n", "--time", "at"]
     densiflow("density", folder / "series.csv", *fields, "-o", folder / "scores.jsonl")
     feed(folder / "series.csv", "series", "--key", "series", "--partitions", 2)
-    return "scores", {"input": {"topic": "series", "key": "series", "value": "value", "id": "n"}}
+    source = {"topic": "series", "key": "series", "value": "value", "id": "n", "time": "at"}
+    return "scores", {"input": source}
 
 
 def classify(data, folder, feed):
@@ -58,8 +61,8 @@ def classify(data, folder, feed):
 
 
 def results(lines):
-    """By id. A file without times has none, where a topic always does."""
-    messages = [json.loads(line) | {"time": None} for line in lines]
+    """Their count, and each by its id."""
+    messages = [json.loads(line) for line in lines]
     return len(messages), {message["id"]: message for message in messages}
 
 
