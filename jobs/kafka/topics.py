@@ -10,12 +10,7 @@ from confluent_kafka.admin import AdminClient, ConfigResource, ResourceType  # t
 from confluent_kafka.cimpl import NewTopic
 
 from densiflow.jobs.kafka.clients import librdkafka_properties, without_secrets
-from densiflow.jobs.kafka.partitions import REQUEST_SECONDS as REQUEST_SECONDS
-from densiflow.jobs.kafka.partitions import (
-    Partitions,
-    log,
-    patiently,
-)
+from densiflow.jobs.kafka.partitions import REQUEST_SECONDS, Partitions, log, patiently
 from densiflow.schemas.errors import UserError, suggest
 from densiflow.schemas.inputs import Input
 from densiflow.schemas.job import Job
@@ -115,8 +110,8 @@ class Cluster:
             raise self._failure(what, error.args[0]) from None
 
     @contextmanager
-    def reader(self, topics: Iterable[str], last: int | None = None) -> Iterator[Consumer]:
-        """A consumer at the start of each partition, or at its `last` so many records.
+    def reader(self, topics: Iterable[str]) -> Iterator[Consumer]:
+        """A consumer at the start of each partition.
 
         Each partition's end comes as a message whose error is `_PARTITION_EOF`.
         """
@@ -124,8 +119,7 @@ class Cluster:
         try:
             places = [TopicPartition(t, p) for t in topics for p in range(self.partitions[t])]
             for place in places:
-                low, high = extent(consumer, place)
-                place.offset = low if last is None else max(low, high - last)
+                place.offset, _ = extent(consumer, place)
             consumer.assign(places)
             yield consumer
         except KafkaException as error:
